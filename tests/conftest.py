@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from jaxbandits.engine import execute, play, program
+from jaxbandits.files import read_log
 
 # Compiling takes most of the time, and LLVM's level changes no result. CI checks that on the pins.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
@@ -82,6 +83,24 @@ def refused(compilations):
         assert not compilations
 
     return expect
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="data.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def saved_log(tmp_path):
+    def write_and_read(text, **options):
+        (tmp_path / "log.csv").write_text(text, encoding="utf-8")
+        return read_log(tmp_path / "log.csv", **{"probability": "p", "context": "age"} | options)
+
+    return write_and_read
 
 
 @pytest.fixture(autouse=True)

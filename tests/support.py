@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxbandits as jb
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests/stored"
 
 PHONES = [[4, 4, 3, 2, 1], [2, 3, 4, 3, 2], [1, 2, 3, 4, 4]]
 # Ragged, of uneven depth, and with an arm beside clusters on two levels.
@@ -30,7 +34,14 @@ TABLE = (
     / 4
 )
 PROBS = [0.5, 0.25, 0.13, 0.07, 0.05]
+ARMS = """name,mean,genre,author
+Dune,0.5,sf,Herbert
+Emma,0.25,novel,Austen
+Ubik,0.75,sf,Dick
+Z,0.125,sf,
+"""
 
+TWO_ARMS = jb.envs.bernoulli([0.2, 0.8])
 BERNOULLI = jb.envs.bernoulli(MEANS, PATHS)
 LINEAR = jb.envs.linear(THETA, PATHS, sd=0.3)
 LATENT = jb.envs.latent(PROBS, TABLE, PATHS)
@@ -40,6 +51,27 @@ def slow_but(names, *quick):
     """Parameters of a test, of which only these are in the quick set."""
     assert set(quick) <= set(names)
     return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in names]
+
+
+def simulation(env=TWO_ARMS, policy=None, **options):
+    """A brief call of `simulate` that is yet to be made, for a table of refusals."""
+    policies = {"mine": policy or jb.policies.ts()}
+    return lambda: jb.simulate(env, policies, **{"horizon": 10} | options)
+
+
+def groups(tree, level):
+    """The sets of arms under the clusters on one level."""
+    spans = zip(tree.first_position, tree.size, tree.level, strict=True)
+    return [
+        sorted(tree.arm_at[start : start + size])
+        for start, size, own in spans
+        if own == level and size
+    ]
+
+
+def means_by_name(env):
+    values = env.instance().means
+    return pytest.approx(dict(zip(env._names().arms or range(99), values, strict=False)))
 
 
 def final(result, name="regret"):

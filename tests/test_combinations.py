@@ -1,7 +1,6 @@
 """Parts from different families together: each pair is right, or is refused by name."""
 
 import itertools
-import json
 
 import equinox as eqx
 import jax
@@ -14,7 +13,6 @@ from support import BERNOULLI, LATENT, MEANS, PATHS, THETA, final
 import jaxbandits as jb
 from jaxbandits import envs as E
 from jaxbandits import policies as P
-from jaxbandits.testing import check_policy
 
 ROWS = np.array([MEANS, np.where(np.array(MEANS) > 0.5, 0.02, 0.9)])
 JUMP = E.piecewise(ROWS, [100], PATHS)
@@ -191,58 +189,9 @@ def test_an_agent_plays_a_delayed_cascade_with_features_as_the_simulator_does():
             agent.update(reward)
 
 
-def test_an_agent_learns_from_logged_slates_with_their_own_features():
-    env = E.slate(E.shared_linear(lambda key: np.eye(4, 2), [1, 0]), 2)
-    agent, rng = jb.Agent(P.shared_lin_ucb(alpha=0), env, horizon=9), np.random.default_rng(0)
-    inputs, targets = [], []
-    for t in range(12):
-        features, paid = rng.normal(size=(4, 2)), rng.normal(size=1 + t % 2)
-        if t < 6:
-            shown = rng.permutation(4)[:2]
-            agent.update(paid, action=shown, features=features)
-        else:
-            x, shown = np.array(inputs), agent.select(features=features)
-            theta = np.linalg.solve(np.eye(2) + x.T @ x, x.T @ targets)
-            assert shown == list(np.argsort(-features @ theta)[:2])
-            agent.update(paid)
-        inputs.extend(features[shown][: len(paid)])
-        targets.extend(paid)
-    for call, words in [
-        (lambda: agent.select(), r"features must have the shape \(4, 2\)"),
-        (lambda: agent.update([1], action=[2, 2], features=features), "2 different arms"),
-        (lambda: agent.update(1, action=[1, 2], features=features), "1 to 2 places"),
-    ]:
-        with pytest.raises(ValueError, match=words):
-            call()
-
-
-@pytest.mark.slow
-def test_an_agent_refuses_an_action_that_its_policy_cannot_learn_from():
-    stepper = (lambda problem: 0, lambda state, key, obs: (state, 0))
-    for policy, env, words in [
-        (P.exp3(), BERNOULLI, "its own chance"),
-        (P.successive_rejects(), BERNOULLI, "fixed schedule"),
-        (P.explore_then_commit(), BERNOULLI, "fixed schedule"),
-        (P.stopping(stepper, delta=0.1), BERNOULLI, "in place of step"),
-        (P.ucb1(), E.delayed(BERNOULLI, 1), "comes at once"),
-    ]:
-        with pytest.raises(ValueError, match=words):
-            jb.Agent(policy, env, horizon=50).update(1, action=0)
-
-
 def test_a_cascade_pays_clicks_whatever_range_its_arms_have():
     env = E.cascade(E.histograms([[1, 1], [1, 3]], values=[0.2, 0.6]), 2)
     assert list(env.instance().problem.reward_range) == [0, 1]
-
-
-@pytest.mark.slow
-def test_changes_survive_generated_unless_they_differ_by_seed():
-    def world(changes):
-        return E.generated(lambda rng: E.slate(E.piecewise(rng.random((2, 3)), changes(rng)), 2))
-
-    for changes, marked in (lambda rng: [7], [7]), (lambda rng: [rng.integers(1, 3)], None):
-        run = jb.trace(E.delayed(world(changes), 1), P.oracle(), horizon=12)
-        assert json.loads(run.attrs.get("changes", "null")) == marked and not run["regret"].any()
 
 
 @pytest.mark.slow
@@ -259,11 +208,6 @@ def test_each_kind_of_policy_traces_inside_each_wrapper_on_late_and_featured_arm
         with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
             _, steps = eqx.filter_eval_shape(jb.rollout, wrap(policy), env, 0, horizon=9)
         assert steps.action.shape == (9,)
-
-
-@pytest.mark.slow
-def test_check_policy_finds_arms_with_features_for_a_wrapped_model():
-    assert check_policy(P.stopping(P.shared_lin_ucb(), delta=0.1), horizon=16) is None
 
 
 def test_pairs_that_cannot_work_are_refused(refused):

@@ -1,6 +1,9 @@
 """The examples of the manual, and the notebooks, run. The reference has every public name."""
 
+import dataclasses
+import inspect
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -10,13 +13,11 @@ import nbformat
 import pytest
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
-from support import slow_but
-from test_public_names import parts, public_names
+from support import ROOT, slow_but
 
 import jaxbandits as jb
 from jaxbandits.figures.panels import PANELS
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -62,6 +63,25 @@ def test_the_table_of_panels_has_their_rounds_and_seeds():
     assert rows == [(name, f"{x.horizon:,}", str(x.seeds)) for name, x in PANELS.items()]
 
 
+def public_names(name, thing):
+    """The dotted name of each function and class in `thing`, and of their fields and methods."""
+    if inspect.ismodule(thing):
+        for member in thing.__all__:
+            yield from public_names(f"{name}.{member}", getattr(thing, member))
+        return
+    yield name
+    if inspect.isclass(thing):
+        members = [
+            member
+            for member, value in vars(thing).items()
+            if inspect.isfunction(value) or isinstance(value, property)
+        ]
+        if dataclasses.is_dataclass(thing):
+            members += [field.name for field in dataclasses.fields(thing)]
+        members += getattr(thing, "_fields", [])
+        yield from (f"{name}.{member}" for member in members if not member.startswith("_"))
+
+
 def test_the_reference_shows_every_public_name_and_field(tmp_path):
     build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path)))
     shown = set()
@@ -72,11 +92,9 @@ def test_the_reference_shows_every_public_name_and_field(tmp_path):
             if tag == "h2":
                 owner = name
             shown.add(name if tag == "h2" else f"{owner}.{name}")
-    wanted = set()
-    for line in public_names():
-        name, fields = parts(line)
-        if not name.startswith("jaxbandits "):
-            wanted |= {name, *(f"{name}.{field}" for field in fields if line.endswith("]"))}
+    wanted = set(public_names("jb", jb))
+    for record in runpy.run_path(str(ROOT / "docs/reference/hooks.py"))["RECORDS"]:
+        wanted.update(public_names(record.__name__, record))
     assert wanted - shown == set()
 
 

@@ -5,15 +5,41 @@ import inspect
 import json
 import posixpath
 import re
-import runpy
-from pathlib import Path
 
 from mkdocs.structure.files import File
 
 import jaxbandits as jb
+from jaxbandits.analysis.instances import Diagnosis
+from jaxbandits.analysis.tuning import Tuning
+from jaxbandits.core.instance import Environment
+from jaxbandits.core.log import Log
+from jaxbandits.core.problem import Timing
+from jaxbandits.core.tree import Tree
+from jaxbandits.figures.agreement import Agreement
+from jaxbandits.figures.reproduce import Reproduction
+from jaxbandits.figures.starting_point import Setup
+from jaxbandits.loop.round import Step
+from jaxbandits.policies.structures.members import Members
 
-ROOT = Path(__file__).parents[2]
-PUBLIC = runpy.run_path(str(ROOT / "tests/test_public_names.py"))
+# Users are handed these, and never import them.
+RECORDS = [
+    Agreement,
+    Diagnosis,
+    Environment,
+    Log,
+    Members,
+    Reproduction,
+    Setup,
+    Step,
+    Timing,
+    Tree,
+    Tuning,
+]
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
 def docstring_of(thing, **options):
@@ -45,7 +71,7 @@ def table_of_fields(cls):
 def class_entry(name, cls):
     yield f"## {name}"
     if cls is jb.Agent:  # the one class that users call, and do not only subclass or read
-        yield f"```python\nAgent{PUBLIC['signature'](cls)}\n```"
+        yield f"```python\nAgent{signature(cls)}\n```"
     yield docstring_of(cls, show_root_heading=False, show_root_toc_entry=False, members=False)
     yield table_of_fields(cls)
     for member, value in vars(cls).items():
@@ -76,7 +102,7 @@ def module_pages(name, module):
 
 def records_page():
     opening = ["# Records", "Functions return these, or pass them to your code. You import none."]
-    return "records.md", opening + [entry(cls.__name__, cls) for cls in PUBLIC["RECORDS"]]
+    return "records.md", opening + [entry(cls.__name__, cls) for cls in RECORDS]
 
 
 def on_files(files, config):

@@ -1,0 +1,125 @@
+"""Memory, threads and devices."""
+
+import types
+
+import numpy as np
+import pytest
+from support import BERNOULLI, assert_same_runs, python, simulation
+
+import jaxbandits as jb
+from jaxbandits import envs as E
+from jaxbandits import policies as P
+from jaxbandits.engine import devices
+
+
+def test_a_small_budget_splits_the_work_and_changes_nothing(compilations, batches):
+    env, chosen = (
+        jb.sweep(E.sorted_tree, n_arms=[40, 9], levels=[1, 3]),
+        {"HTS": P.hts(), "TS": P.ts()},
+    )
+    whole = jb.simulate(env, chosen, horizon=70, seeds=50, pulls=True)
+    batches.clear()
+    compilations.clear()
+    assert_same_runs(
+        whole, jb.simulate(env, chosen, horizon=70, seeds=50, pulls=True, memory="400kB")
+    )
+    assert len(batches) > 3 and sum(len(x.seeds) for x in batches) == 50 and len(compilations) <= 1
+
+
+@pytest.mark.slow
+def test_a_grid_too_large_for_one_seed_is_split_too():
+    env = jb.sweep(E.strong_dominance, gap=np.linspace(0, 0.3, 8))
+    assert_same_runs(
+        *(
+            jb.simulate(env, P.tsc(), horizon=30, seeds=3, memory=memory)
+            for memory in (None, 80_000)
+        )
+    )
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_horizon(programs):
+    for horizon in (1001, 10**6 + 1):
+        jb.simulate(BERNOULLI, P.tsc(), horizon=horizon, seeds=2)
+    short, long = (built.executable.call.memory_analysis() for built in programs)
+    for kind in ("temp", "argument", "output"):
+        assert getattr(short, f"{kind}_size_in_bytes") == getattr(long, f"{kind}_size_in_bytes")
+
+
+@pytest.mark.slow
+def test_runs_are_sharded_over_devices():
+    """Three devices do not divide the runs. The bare policy scatters, and so runs under vmap."""
+    script = """
+        import jax, jax.numpy as jnp, jaxbandits as jb
+
+        def step(counts, key, obs):
+            arm = jb.random.argmax(key, -counts)
+            return counts.at[arm].add(1), arm
+
+        env = jb.sweep(jb.envs.strong_dominance, gap=[0.1, 0.2])
+        bare = lambda problem: jnp.zeros(problem.n_arms), step
+        chosen = {"TSC": jb.policies.tsc(), "bare": bare}
+        one, three = (
+            jb.simulate(env, chosen, horizon=300, seeds=64, pulls=True, devices=devices)
+            for devices in (jax.devices()[:1], None)
+        )
+        with jax.default_device(jax.devices()[2]):
+            assert jb.engine.devices.find().devices == (jax.devices()[2],)
+        print(one.equals(three), three.device)
+    """
+    assert python(script, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="3").split() == [
+        "True",
+        "3",
+        "x",
+        "cpu",
+    ]
+
+
+@pytest.mark.slow
+def test_idle_threads_are_not_charged_for(monkeypatch):
+    monkeypatch.setattr(devices, "cores", lambda: 128)
+    env = E.bernoulli(np.linspace(0, 1, 200_000))
+    assert jb.simulate(env, P.uniform(), horizon=2, seeds=3, memory="1GB").sizes["seed"] == 3
+
+
+@pytest.mark.parametrize(
+    "files, expected",
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_container_s_quota_bounds_the_threads(files, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(devices, "_CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert devices.cores() == expected
+
+
+def test_a_device_that_does_not_state_its_memory_gets_the_host_s_budget():
+    device = types.SimpleNamespace(memory_stats=lambda: {"bytes_in_use": 5})
+    assert devices.Hardware((device,), False, 1).default_budget() > 10**6
+
+
+REFUSED = {
+    r"the result, 10,000,000 runs.*needs 160.0 TB.*Lower record=": simulation(
+        horizon=10**6, seeds=10**7, record=10**6
+    ),
+    "drawing 5,000,000 arms needs about 1.5 GB": simulation(
+        E.sorted_tree(5 * 10**6, 3), memory="100MB"
+    ),
+    "one run of 'mine' needs about": simulation(
+        E.linear_clusters(100, 2, 0.1, 1000), P.lin_ts(), memory="100MB"
+    ),
+    "memory must be": simulation(memory="plenty"),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_bad_input_is_refused_by_name(words, refused):
+    with refused(words):
+        REFUSED[words]()

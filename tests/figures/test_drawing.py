@@ -1,0 +1,41 @@
+"""The legends and colours of the panels."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+from looking import assert_legend_is_clear
+
+from jaxbandits.figures import agreement, drawing
+from jaxbandits.figures.drawing import COLORS
+from jaxbandits.figures.panels import PANELS
+from jaxbandits.figures.sheet import Sheet
+
+
+def like_the_reference(name):
+    """Two seeds, one sd either side of the reference's means."""
+    points = agreement.reference(PANELS[name], "published").rename(columns={"x": "t"})
+    points = points.set_index(["policy", "t"])[["mean", "sd"]].to_xarray()
+    sides = xr.DataArray([-(0.5**0.5), 0.5**0.5], {"seed": [0, 1]})
+    return xr.Dataset({"regret": points["mean"] + sides * points["sd"]})
+
+
+@pytest.mark.slow
+def test_the_posters_legends_are_clear_and_its_panels_are_cut_from_the_whole(tmp_path):
+    sheet = Sheet("poster", tmp_path)
+    for name in ("p4", "p1", "p2", "p3"):
+        assert not (tmp_path / "poster.png").exists()
+        sheet.write(PANELS[name], "published", like_the_reference(name))
+    whole, last = plt.imread(tmp_path / "poster.png"), plt.imread(tmp_path / "p4.png")
+    assert last.shape == (700, 1680, 4) and last.min() == 0
+    np.testing.assert_array_equal(whole[-700:, 1680:], last)
+    alone = drawing.alone(PANELS["p1"], "published", like_the_reference("p1"))
+    for ax in alone.axes[:2]:
+        assert_legend_is_clear(ax)
+    sizes = {path.stem: path.stat().st_size for path in tmp_path.glob("*.pdf")}
+    assert sizes["p3"] < 1.2 * sizes["p4"] < sizes["poster"]  # no panel carries the earlier ones
+
+
+def test_policies_of_a_panel_have_colours_of_their_own():
+    for panel in PANELS.values():
+        assert len({COLORS[name] for name in panel.policy_names}) == len(panel.policy_names)

@@ -1,0 +1,152 @@
+"""Columns, rows and marks that could be read as other arms than were meant."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import means_by_name
+
+from jaxbandits.files import read_arms, read_latent, read_reward_matrix
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+CLICKS = "A,B\n1,0\n0,1\n1,1\n1,0\n"
+
+
+def with_column(title, cells, place=0):
+    rows = [line.split(",") for line in CLICKS.splitlines()]
+    for row, cell in zip(rows, [title, *cells], strict=True):
+        row.insert(place, str(cell))
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(
+    "title", ["Participant ID", "uid", "sessionId", "respondent", "#", "Unnamed: 0", "row_no"]
+)
+def test_a_column_titled_as_ids_is_left_out_with_a_warning(title, place, file):
+    with pytest.warns(UserWarning, match=f"left out '{title}'"):
+        env = read_reward_matrix(file(with_column(title, [101, 102, 102, 104], place)))
+    assert means_by_name(env) == {"A": 0.75, "B": 0.5}
+
+
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("cells", [[0, 1, 2, 3], [9041, 377, 5120, 808], [2024] * 4, [7, 2, 9, 4]])
+def test_ids_under_any_title_are_refused_until_the_arms_are_named(cells, place, file):
+    path = file(with_column("Teilnehmer", cells, place))
+    with pytest.raises(ValueError, match="'Teilnehmer' looks more like IDs.*option arms"):
+        read_reward_matrix(path)
+    with pytest.warns(UserWarning, match="left out 'Teilnehmer'"):
+        assert means_by_name(read_reward_matrix(path, arms=["A", "B"])) == {"A": 0.75, "B": 0.5}
+    assert means_by_name(read_reward_matrix(path, arms=["Teilnehmer", "A", "B"])) == {
+        "Teilnehmer": np.mean(cells),
+        "A": 0.75,
+        "B": 0.5,
+    }
+
+
+def test_ids_without_a_header_are_refused(file):
+    with pytest.raises(ValueError, match="'arm 0' looks more like IDs"):
+        read_reward_matrix(file("101,1,0\n102,0,1\n103,1,1\n"), header=False)
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(
+    "title, cells",
+    [
+        ("Total", [1, 1, 2, 1]),
+        ("All", [5, 5, 5, 5]),
+        ("Razem", [1, 1, 2, 1]),
+        ("Row average", [0.5, 0.5, 1, 0.5]),
+    ],
+)
+def test_a_column_of_totals(title, cells, place, file):
+    path = file(with_column(title, cells, place))
+    with pytest.raises(ValueError, match=f"'{title}' looks like a total.*Set totals"):
+        read_reward_matrix(path)
+    with pytest.warns(UserWarning, match=f"left out the column '{title}'"):
+        assert means_by_name(read_reward_matrix(path, totals=True)) == {"A": 0.75, "B": 0.5}
+    assert title in read_reward_matrix(path, totals=False)._names().arms
+
+
+def test_rounded_means_and_sums_are_found_on_both_sides(file):
+    table = pd.DataFrame(np.random.default_rng(0).random((9, 3)), columns=[*"ABC"])
+    wider = table.assign(x=table.sum(axis=1), y=table.mean(axis=1))
+    wider.loc[9] = wider.mean()
+    with pytest.warns(UserWarning, match="left out") as seen:
+        env = read_reward_matrix(file(wider.round(3).to_csv(index=False)), totals=True)
+    assert len(seen) == 2 and means_by_name(env) == table.round(3).mean().to_dict()
+
+
+@pytest.mark.parametrize(
+    "reader, text, line, expected",
+    [
+        (read_reward_matrix, CLICKS + "3,2\n", 6, [0.75, 0.5]),
+        (read_reward_matrix, CLICKS + "0.75,0.5\n", 6, [0.75, 0.5]),
+        (read_reward_matrix, CLICKS.replace("B\n", "B\n3,2\n"), 2, [0.75, 0.5]),
+        (read_reward_matrix, ",A,B\n0,1,0\n1,1,1\nAll,2,1\n", 4, [1, 0.5]),
+        (read_reward_matrix, "user,A,B\nx,1,0\nEU total,1,0\ny,1,1\n", 3, [1, 0.5]),
+        (read_arms, "name,mean\nAll,0.3\na,0.1\nb,0.2\n", 2, [0.1, 0.2]),
+        (read_arms, "name,mean\na,0.1\nb,0.2\nc,0.4\nRazem,0.7\n", 5, [0.1, 0.2, 0.4]),
+        (read_arms, "name,mean,genre\na,0.1,x\nb,0.3,x\nŚrednia,0.2,\n", 4, [0.1, 0.3]),
+        (read_latent, "0.5 0.5\n1 2\n3 1\n4 3\n", 4, [1.5, 2]),
+    ],
+)
+def test_a_row_of_totals(reader, text, line, expected, file):
+    warnings.filterwarnings("ignore", ".*name the rows")
+    with pytest.raises(ValueError, match=f"line {line}: .* looks like a total.*Set totals"):
+        reader(file(text))
+    with pytest.warns(UserWarning, match=f"left out .*line {line}"):
+        env = reader(file(text), totals=True)
+    np.testing.assert_allclose(env.instance().means, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_users", [12, 200])
+def test_ordinary_rewards_raise_no_doubt(n_users, file):
+    rng, titles = np.random.default_rng(0), ["Paid", "Android", "No", "Total Recall"]
+    shape = n_users, 4
+    for rewards in (
+        rng.integers(0, 2, shape),
+        rng.integers(1, 6, shape),
+        rng.integers(0, 10_000, shape),
+        rng.normal(size=shape) + rng.normal(0, 100, (n_users, 1)),
+        rng.random(shape) * [1, 10, 100, 1000],
+    ):
+        table = pd.DataFrame(rewards, columns=titles)
+        env = read_reward_matrix(file(table.to_csv(index=False)))
+        np.testing.assert_allclose(env.instance().means, table.mean(), rtol=1e-5)
+    env = read_arms(file("name,mean\nMean Girls,0.1\nTotal Recall,0.2\nAll of Me,0.3\n"))
+    assert len(env.instance().means) == 3
+
+
+@pytest.mark.parametrize(
+    "title, cells",
+    [("std", ["0.5", "0.5", "1"]), ("n", ["10", "10", "n/a"]), ("sku", ["x1", "x2", "x3"])],
+)
+def test_measurements_and_ids_are_not_taken_for_clusters(title, cells, file):
+    path = file("name,mean,{}\na,0.1,{}\nb,0.2,{}\nc,0.4,{}\n".format(title, *cells))
+    with pytest.raises(ValueError, match=f"'{title}' may not be a column of clusters.*clusters="):
+        read_arms(path)
+    with pytest.warns(UserWarning, match=f"left out '{title}'"):
+        assert read_arms(path, clusters=[]).instance().problem.tree is None
+    assert read_arms(path, clusters=[title]).instance().problem.tree is not None
+
+
+def test_clusters_may_be_numbered(file):
+    env = read_arms(file("name,mean,Cluster ID\na,0.1,7\nb,0.2,7\nc,0.4,9\n"))
+    assert list(env.instance().clusters) == [0, 0, 1]
+
+
+@pytest.mark.parametrize("header", [True, None])
+@pytest.mark.parametrize("titles, blank", [("A,,C", 2), (",B,C", 1), ("A,B,", 3), ("A,,", 2)])
+def test_a_blank_name_is_refused(titles, blank, header, file):
+    with pytest.raises(ValueError, match=f"line 1: column {blank} has values and a blank name"):
+        read_reward_matrix(file(f"{titles}\n1,0,1\n0,1,0\n0,0,1"), header=header)
+
+
+def test_a_named_users_rewards_are_not_taken_for_a_header(file):
+    with pytest.raises(ValueError, match="line 1: .*set header"):
+        read_reward_matrix(file("ann,1,2\nbo,3,1\n"))
+    with pytest.warns(UserWarning, match="left out 'arm 0'"):
+        env = read_reward_matrix(file("ann,1,2\nbo,3,1\n"), header=False)
+    assert means_by_name(env) == {"arm 1": 2, "arm 2": 1.5}

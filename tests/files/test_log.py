@@ -1,0 +1,98 @@
+"""Reading a log."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from logs import LOG, two_kinds
+
+from jaxbandits.analysis.off_policy import off_policy
+from jaxbandits.core.log import Log
+from jaxbandits.files import read_log
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def assert_is_the_log(log):
+    assert log.arms == ("9", "10") and log.action.dtype == np.int32
+    assert log.action.tolist() == [1, 0, 1] and log.reward.tolist() == [1, 0, 2.5]
+    assert log.probabilities().tolist() == [0.5, 0.25, 0.5]
+    assert log.context.tolist() == [[30], [41.5], [19]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOG,
+        "\ufeffMy log\r\n\r\n" + LOG.upper().replace("\n", "\r\n,,,\r\n"),
+        LOG.replace(",", " ; ").replace(".", ","),
+        LOG.replace("0.25", "25%").replace("10,1,", "10.0,TRUE,"),
+    ],
+)
+def test_a_saved_log_reads_as_the_clean_one(text, saved_log):
+    assert_is_the_log(saved_log(text))
+
+
+def test_a_dataframe_reads_as_its_file():
+    columns = {"arm": [10.0, 9.0, 10.0], "won": [1, 0, 2.5], "p": [0.5, 0.25, 0.5]}
+    frame = pd.DataFrame(columns | {0: [30, 41.5, 19], "note": "x"}, index=[*"xyz"])
+    options = {"action": "arm", "reward": "won", "probability": "p", "context": [0]}
+    with pytest.warns(UserWarning, match="left out 'note'"):
+        assert_is_the_log(read_log(frame, **options))
+    for title in columns:
+        holed = frame.assign(**{title: frame[title].where(frame.index != "y")})
+        with pytest.raises(ValueError, match=f"row y: '{title}' is missing"):
+            read_log(holed, **options)
+
+
+@pytest.mark.parametrize(
+    "old, new, words",
+    [
+        ("0.25", "0", "line 3: 'p' is 0, and must be above 0"),
+        ("0.25", "25", "line 3: 'p' is 25, .* at most 1"),
+        ("0.25", "", "line 3: 'p' is empty"),
+        ("9,0,", "9,nan,", "line 3: 'reward' is 'nan'"),
+        ("41.5", "1e999", "line 3: 'age' is inf"),
+        ("9,0,", ",0,", "line 3: 'action' is empty"),
+        ("9,0,", "N/A,0,", "line 3: .*missing value"),
+        ("9,0,", "010,0,", "line 3: .*'10' on line 2: use one spelling"),
+        ("9,0,", '"9,0,', "line 3: a quotation mark"),
+        ("reward", "rewards", "Did you mean 'rewards'"),
+        ("19\n", "19\nTotal,3.5,,\n", "line 5: 'Total' looks like a total"),
+        ("19\n", "19\n9,1,1,1\nRazem,4.5,1,1\n", "line 6 looks like a total"),
+    ],
+)
+def test_a_bad_log_is_named_with_its_line(old, new, words, saved_log):
+    with pytest.raises(ValueError, match=f"log.csv.*{words}"):
+        saved_log(LOG.replace(old, new))
+
+
+def test_a_total_can_be_left_out(saved_log):
+    with pytest.warns(UserWarning, match="left out 'Total'"):
+        assert_is_the_log(saved_log(LOG + "Total,3.5,,\n", totals=True))
+
+
+@pytest.mark.parametrize("title", ["p", "Propensity score", "x7"])
+def test_a_column_of_probabilities_is_never_ignored(title):
+    with pytest.raises(ValueError, match=f"give probability='{title}'"):
+        read_log(two_kinds().rename(columns={"p": title}))
+
+
+@pytest.mark.parametrize(
+    "frame, words",
+    [
+        (two_kinds(), "depend on column 1 of the context"),
+        (two_kinds().sort_index().assign(kind=0), "change along the rows"),
+        (two_kinds().query("kind == 0"), "'0' has 9,000 rows and '1' has 1,000"),
+    ],
+)
+def test_a_skewed_log_is_not_taken_for_uniform(frame, words):
+    log = read_log(frame.drop(columns="p"), context="kind")
+    with pytest.raises(ValueError, match=f"{words}.*probability="):
+        off_policy(log, [1, 0])
+
+
+def test_uniform_logs_need_no_probabilities():
+    rng = np.random.default_rng(0)
+    for n_rows in (5, 50, 5000):
+        log = Log((*"abcd",), rng.integers(4, size=n_rows), rng.random(n_rows))
+        assert log.probabilities().tolist() == [0.25] * n_rows

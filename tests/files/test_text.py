@@ -1,0 +1,64 @@
+"""Quotes, gaps and the marks in numbers."""
+
+import pytest
+from support import means_by_name
+
+from jaxbandits.files import read_arms, read_reward_matrix
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.mark.parametrize(
+    "reader, text, line",
+    [
+        (read_arms, 'mean,name\n0.1,"a\n0.2,b\n0.3,c\n0.4,d', 2),
+        (read_arms, 'mean,name\n0.1,a\n0.2,"b', 3),
+        (read_arms, 'mean;name\n0.1;"a\n0.2;b\n0.3;"c\n0.4;d', 2),
+        (read_arms, 'mean,name\n0.1,"a\n0.2,b"\n0.3,c', 2),
+        (read_arms, 'mean,name\n0.1,"a\n' + "0.2,b\n" * 30_000, 2),
+        (read_reward_matrix, 'user,A,B\nann,1,0\n"bo,0,1\n"cy",1,1\n', 3),
+    ],
+    ids=range(6),
+)
+def test_an_open_quote_names_its_line(reader, text, line, file):
+    with pytest.raises(ValueError, match=f"line {line}: a quotation mark is left open"):
+        reader(file(text))
+
+
+def test_a_cell_may_have_two_lines(file):
+    assert means_by_name(read_arms(file('name,mean\n"a\nb",0.1\n"c" ,0.2'))) == {
+        "a b": 0.1,
+        "c": 0.2,
+    }
+
+
+@pytest.mark.parametrize(
+    "row, arm", [("1,,1", 1), (",1,1", 0), ("1,1,", 2), ("1,1", 2), ("1,,", 1)]
+)
+def test_a_gap_in_the_first_row_is_like_any_other(row, arm, file):
+    for line, text in enumerate([f"{row}\n1,0,1\n0,1,0", f"1,0,1\n{row}\n0,1,0"], start=1):
+        with pytest.raises(ValueError, match=f"line {line}: the reward of 'arm {arm}' is empty"):
+            read_reward_matrix(file(text), header=False)
+
+
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("mark, other", [".,", ",."])
+def test_a_mark_that_may_group_thousands(separator, mark, other, file):
+    path = file(f"name;mean\na;1{mark}234\nb;987".replace(";", separator))
+    with pytest.raises(ValueError, match="line 2: .*decimals or thousands: set decimal"):
+        read_arms(path, sd=1)
+    assert means_by_name(read_arms(path, sd=1, decimal=mark)) == {"a": 1.234, "b": 987}
+    assert means_by_name(read_arms(path, sd=1, decimal=other)) == {"a": 1234, "b": 987}
+
+
+def test_other_cells_can_settle_or_contradict_the_mark(file):
+    assert means_by_name(read_arms(file("name;mean;sd\na;1.234;0.5\nb;9;1"))) == {
+        "a": 1.234,
+        "b": 9,
+    }
+    path = file("A;B\n1.234,5;2.000.000\n")
+    with pytest.raises(ValueError, match="set decimal"):
+        read_reward_matrix(path)
+    assert means_by_name(read_reward_matrix(path, decimal=",")) == {"A": 1234.5, "B": 2e6}
+    with pytest.raises(ValueError, match="'0.5', which is not a number with decimal=','"):
+        read_reward_matrix(file("A;B\n0.5;1\n"), decimal=",")

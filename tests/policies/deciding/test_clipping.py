@@ -1,0 +1,44 @@
+"""The chances of choices, and a floor under them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxbandits as jb
+from jaxbandits import policies as P
+from jaxbandits.policies.deciding.chances import DRAWS, choice_of
+
+SKEW = np.array([0.2, 0.5, 0.3], np.float32)
+
+
+class Skewed(jb.Policy):
+    def select(self, state, key, obs):
+        return state, (jb.random.uniform(key) > SKEW.cumsum()[:-1]).sum()
+
+
+def observed(env):
+    problem = jax.tree.map(jnp.asarray, env.instance().problem)
+    return jb.Obs(jnp.int32(0), None, None, problem), jax.random.split(jax.random.key(0), 20_000)
+
+
+def test_weighting_by_sampled_chances_has_no_bias():
+    obs, keys = observed(jb.envs.bernoulli([0.5] * 3))
+    choose = jax.jit(jax.vmap(lambda key: choice_of(Skewed(), None, key, obs, 9)))
+    _, actions, _, chances, _ = jax.tree.map(np.asarray, choose(keys))
+    np.testing.assert_allclose(chances.mean(axis=0), SKEW, atol=0.002)
+    np.testing.assert_allclose(chances.var(axis=0), SKEW * (1 - SKEW) / DRAWS, rtol=0.05)
+    weights = np.where(actions[:, None] == np.arange(3), 1 / np.maximum(chances, 1e-9), 0)
+    assert (abs(weights.mean(axis=0) - 1) < 4 * weights.std(axis=0) / np.sqrt(len(keys))).all()
+
+
+def test_clipping_raises_the_least_chance_and_reports_what_it_samples_from():
+    class Known(Skewed):
+        def _probabilities(self, state, obs):
+            return jnp.asarray(SKEW)
+
+    obs, keys = observed(jb.envs.bernoulli([0.5] * 3))
+    policy = P.clipped(Known(), floor=0.25)
+    choose = jax.jit(jax.vmap(lambda key: policy.select(policy.init(obs.problem), key, obs)[1:]))
+    (actions, reported), expected = choose(keys), 0.25 + 0.25 * np.array([0, 5, 1]) / 6
+    np.testing.assert_allclose(reported, expected[actions], rtol=1e-5)
+    np.testing.assert_allclose(np.bincount(actions) / len(keys), expected, atol=0.015)

@@ -1,0 +1,60 @@
+"""The checks that users run on their own parts."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from own_policies import Forgetful, pair
+
+import jaxbandits as jb
+from jaxbandits import policies as P
+from jaxbandits.testing import check_policy
+
+
+class Vector(jb.Rule):
+    def score(self, node, key, turn):
+        return jnp.ones(3)
+
+
+class IntegerStart(Forgetful):
+    def start(self, problem):
+        return {"value": 1}
+
+
+MISTAKES = {
+    r"changes the shape of state, from \(0,\) to \(1,\)": pair(
+        lambda s, key, obs: (jnp.append(s, 1.0), 0), np.zeros(0)
+    ),
+    "changes the dtype of state, from int32 to float32": pair(
+        lambda s, key, obs: (s + obs.feedback.reward, 0), 0
+    ),
+    "changes the structure": pair(lambda s, key, obs: ({"new": 1.0}, 0), {}),
+    r"IntegerStart.learn changes the dtype of state\['value'\]": IntegerStart(0.1),
+    "branches in Python.*jnp.where": pair(lambda s, key, obs: (s, 1 if obs.round > 3 else 0)),
+    "to NumPy": pair(lambda s, key, obs: (s, np.asarray(obs.round))),
+    "needs a Python number": pair(lambda s, key, obs: (s, int(obs.round))),
+    "must be one integer.*float32": pair(lambda s, key, obs: (s, s)),
+    "must return a pair": pair(lambda s, key, obs: 0),
+    "in round 8 chose the action 7, out of range": pair(lambda s, key, obs: (s, obs.round)),
+    "chose the action -1": pair(lambda s, key, obs: (s, -1)),
+    "one number for one node": Vector(),
+    "played differently twice": pair(
+        lambda s, key, obs: (s, jnp.asarray(np.random.randint(7, size=200))[obs.round])
+    ),
+}
+
+
+@pytest.mark.parametrize("words", MISTAKES)
+def test_check_policy_explains(words):
+    with pytest.raises(ValueError, match=words):
+        check_policy(MISTAKES[words])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", [Forgetful(0.1), P.lin_ts()])
+def test_check_policy_passes_a_sound_one(policy):
+    assert check_policy(policy) is None
+
+
+@pytest.mark.slow
+def test_check_policy_finds_arms_with_features_for_a_wrapped_model():
+    assert check_policy(P.stopping(P.shared_lin_ucb(), delta=0.1), horizon=16) is None
