@@ -13,6 +13,7 @@ from ..core import checks
 from ..engine.execute import execute
 from ..engine.explain import explained
 from ..engine.identification import require_decidable, unstopped_in_words
+from ..engine.options import Options
 from ..engine.plan import Plan, make_plan
 from ..loop.findings import Estimates
 from ..policies.deciding.audit import Audited
@@ -37,6 +38,7 @@ def operating_characteristics(
     devices: Sequence[Any] | None = None,
     client: Any = None,
     progress: bool | str = True,
+    trust_folder: bool = False,
 ) -> pd.DataFrame:
     """The error rates of experiments that assign arms by each policy, and what they earn.
 
@@ -62,7 +64,8 @@ def operating_characteristics(
         raise ValueError("an axis cannot be called 'estimator' here: the table uses that name")
     require_decidable(plan, "operating_characteristics")
     place, values = _control(plan, control), checks.seeds(seeds)
-    runs = execute(_audited(plan), values, folder, memory, devices, client, progress)
+    options = Options(folder, memory, devices, client, progress, trust_folder)
+    runs = execute(_audited(plan), values, options)
     if cut_short := unstopped_in_words(runs["stopped"]):
         warnings.warn(
             f"{cut_short} had not stopped by the horizon, and are analysed as they stood then",

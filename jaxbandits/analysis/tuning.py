@@ -11,8 +11,10 @@ import xarray as xr
 
 from ..core import checks
 from ..core.protocols import as_policy
+from ..engine.options import in_subfolder
 from ..engine.simulate import simulate
 from ..engine.sweep import Label, Sweep
+from ..storage.folder import Revisable, stored_policies
 from .tables import summary
 
 Seeds = int | Sequence[int] | np.ndarray
@@ -76,14 +78,14 @@ def tune(
 
     searches, settings = {}, {}
     for_search = {key: value for key, value in options.items() if key not in _ONLY_FOR_THE_RESULT}
-    for number, (name, grid) in enumerate(grids.items(), start=1):
-        kept = _in_subfolder(for_search, f"search-{number}")
+    for name, grid in grids.items():
+        kept = _in_search_folder(for_search, name)
         searches[name] = simulate(
             env, {name: grid}, horizon=horizon, seeds=for_tuning, record=1, **kept
         )
         settings[name] = _best_settings(searches[name], grid, env_axes)
         chosen[name] = _policy_at(grid, settings[name], env_axes)
-    result = simulate(env, chosen, horizon=horizon, seeds=fresh, **_in_subfolder(options, "fresh"))
+    result = simulate(env, chosen, horizon=horizon, seeds=fresh, **_in_fresh_folder(options))
     return Tuning(_with_settings(summary(result), settings, env_axes), result, chosen, searches)
 
 
@@ -100,8 +102,19 @@ def _disjoint(seeds: Seeds, tuning_seeds: Seeds) -> tuple[np.ndarray, np.ndarray
     return fresh, for_tuning
 
 
-def _in_subfolder(options: dict[str, Any], name: str) -> dict[str, Any]:
-    return options | {"folder": Path(options["folder"], name)} if options.get("folder") else options
+def _in_search_folder(options: dict[str, Any], name: str) -> dict[str, Any]:
+    """Point the options at the subfolder that has this policy's search, or else at a new one."""
+    if options.get("folder") is None:
+        return options
+    choices = (in_subfolder(options, f"search-{number}") for number in itertools.count(1))
+    return next(x for x in choices if name in (stored_policies(x["folder"]) or [name]))
+
+
+def _in_fresh_folder(options: dict[str, Any]) -> dict[str, Any]:
+    """Point the options at a subfolder that allows for a larger grid choosing another setting."""
+    if options.get("folder") is None:
+        return options
+    return options | {"folder": Revisable(Path(options["folder"], "fresh"))}
 
 
 def _best_settings(

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import itertools
 import pickle
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,18 +23,27 @@ _TASKS_AHEAD = 2  # for each worker thread: results wait on the workers until fe
 _POLL_SECONDS = 1.0  # on Windows, a wait with no timeout ignores Ctrl-C
 
 
-def require_client(client: Any) -> None:
-    if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
-        raise TypeError(f"client must be a distributed.Client, got {client!r}")
-
-
 def n_threads(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
 
 
 def survey(client: Any) -> tuple[bool, int, str]:
-    """Whether the first free worker has only CPUs, its memory budget, and its device in words."""
-    return client.submit(_survey, pure=False).result()
+    """Ask the first free worker whether it has only CPUs, for its memory budget and its device."""
+    if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
+        raise TypeError(f"client must be a distributed.Client, got {client!r}")
+    answer = client.submit(_survey, pure=False)  # an adaptive cluster grows only once it has work
+    _count_workers(client, before=1)
+    return _result(answer)
+
+
+def _count_workers(client: Any, before: int) -> int:
+    """Return the number of workers' threads, and say so if the wait for one begins now."""
+    if not (count := sum(client.nthreads().values())) and before:
+        warnings.warn(
+            f"waiting for a worker: the Dask scheduler at {client.scheduler.address} has none",
+            stacklevel=2,
+        )
+    return count
 
 
 def _survey() -> tuple[bool, int, str]:
@@ -58,9 +68,11 @@ def play(client: Any, batches: list[Batch]) -> Iterator[BatchResult]:
         for batch in batches
     )
     running: set[Any] = set()
+    count = 1
     try:
         while True:
-            room = max(0, _TASKS_AHEAD * n_threads(client) - len(running))
+            count = _count_workers(client, before=count)
+            room = max(0, _TASKS_AHEAD * max(1, count) - len(running))
             running.update(itertools.islice(waiting, room))
             if not running:
                 return
@@ -73,8 +85,8 @@ def play(client: Any, batches: list[Batch]) -> Iterator[BatchResult]:
         client.cancel([*running, *sent.values()])
 
 
-def _result(future: Any) -> BatchResult:
-    """If its worker has just been lost, this waits for another to play it."""
+def _result(future: Any) -> Any:
+    """Wait for a task's result, which another worker makes again if its own has been lost."""
     while True:
         with contextlib.suppress(TimeoutError):
             return future.result(_POLL_SECONDS)

@@ -1,83 +1,107 @@
 """The way of a call: from a plan through groups and batches to its result."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator
 
 import numpy as np
 import xarray as xr
 
 from ..numerics.tracing import afresh
 from ..storage.describe import has_code
-from ..storage.files import PathLike
-from ..storage.folder import Folder
-from . import dask, fingerprints
-from . import devices as machine
-from .batches import make_batches
+from ..storage.folder import BatchResult, Folder
+from . import dask, devices, fingerprints
+from .batches import Batch, make_batches
 from .compile import compiled
 from .groups import make_groups
+from .options import Options
 from .plan import Plan
 from .play import Paddings, play, prepare
 from .progress import ProgressBar
 from .result import Collector
+from .resuming import reusable_results
 from .settings import Settings
 
 
-def execute(
-    plan: Plan,
-    seeds: np.ndarray,
-    folder: PathLike | None = None,
-    memory: int | str | None = None,
-    devices: Sequence[Any] | None = None,
-    client: Any = None,
-    progress: bool | str = True,
-) -> xr.Dataset:
+def execute(plan: Plan, seeds: np.ndarray, options: Options) -> xr.Dataset:
+    """Play the plan's runs for these seeds, apart from those that the folder already has."""
     collector = Collector(plan, seeds)
-    hardware, budget, device, workers = _resources(devices, client)
-    budget = budget if memory is None else machine.parse_bytes(memory)
     with _tracing(plan):
-        groups = make_groups(plan, seeds, hardware, budget)
-        collector.expect_metrics(groups)
-        store = None if folder is None else Folder(folder, fingerprints.call_of(plan, groups))
-        for result in store.results() if store else ():
-            collector.add(result)
-        workers = workers or (1 if store else None)
-        batches = make_batches(plan, groups, seeds, collector.done, hardware, budget, workers)
-        if store and batches:
-            store.register()
-        title = progress if isinstance(progress, str) else "simulating"
-        total, paddings = sum(len(x.cases) * len(x.seeds) for x in batches), Paddings()
-        with ProgressBar(title, total, shown=bool(progress)) as bar:
-            here = (play(batch, hardware, paddings, bar.advance, store) for batch in batches)
-            for result in here if client is None else dask.play(client, batches):
-                if store:
-                    store.keep(result)
+        player = _Player(plan, seeds, options)
+        collector.expect_metrics(player.groups)
+        folder = None
+        if options.folder is not None:
+            folder = Folder(options.folder, fingerprints.call_of(plan, player.groups))
+            play_again = None if options.trust_folder else player.play_again
+            for result in reusable_results(folder, plan, seeds, play_again):
                 collector.add(result)
-                if client is not None:
-                    bar.advance(len(result.cases) * len(result.seeds))
-    return collector.dataset(device)
+        batches = player.batches(seeds, collector.done, are_kept=folder is not None)
+        if folder is not None and batches:
+            folder.note_call()
+        title = options.progress if isinstance(options.progress, str) else "simulating"
+        with contextlib.closing(player.play(batches, title, folder)) as results:
+            for result in results:
+                if folder is not None:
+                    instances = fingerprints.instance_digests(plan, result.cases, result.seeds)
+                    folder.keep(result._replace(instances=instances))
+                collector.add(result)
+    return collector.dataset(player.device)
 
 
 def prepare_ahead(plan: Plan, seeds: np.ndarray) -> None:
-    """Compile what the plan's first batch will need here."""
-    hardware, budget, *_ = _resources(None, None)
+    """Compile what the plan's first batch will need on this machine."""
     with _tracing(plan):
-        groups = make_groups(plan, seeds, hardware, budget)
-        undone = np.zeros((len(plan.cases), len(seeds)), bool)
-        batch = make_batches(plan, groups, seeds, undone, hardware, budget)[0]
-        compiled([runs.request() for runs in prepare(batch, {})], hardware)
+        player = _Player(plan, seeds, Options())
+        batch = player.batches(seeds, np.zeros((len(plan.cases), len(seeds)), bool))[0]
+        compiled([runs.request() for runs in prepare(batch, {})], player.hardware)
 
 
-def _resources(devices: Any, client: Any) -> tuple[machine.Hardware, int, str, int | None]:
-    """The hardware, its memory budget, its name, and the threads of Dask's workers."""
-    hardware = machine.find(devices)
-    if client is None:
-        return hardware, hardware.default_budget(), hardware.in_words(), None
-    dask.require_client(client)
-    if devices is not None:
-        raise ValueError("devices= cannot go with client=: each worker uses its own devices")
-    is_cpu, budget, device = dask.survey(client)
-    return hardware._replace(is_cpu=is_cpu, threads=1), budget, device, dask.n_threads(client)
+class _Player:
+    """Plays the runs of one plan, on this machine or on Dask's workers."""
+
+    def __init__(self, plan: Plan, seeds: np.ndarray, options: Options) -> None:
+        self._plan, self._client, self._shows_bar = plan, options.client, bool(options.progress)
+        self._paddings, self._workers = Paddings(), None
+        self.hardware = devices.find(options.devices)
+        memory = None if options.memory is None else devices.parse_bytes(options.memory)
+        if self._client is None:
+            budget, self.device = self.hardware.default_budget(), self.hardware.in_words()
+        elif options.devices is not None:
+            raise ValueError("devices= cannot go with client=: each worker uses its own devices")
+        else:
+            is_cpu, budget, self.device = dask.survey(self._client)
+            self.hardware = self.hardware._replace(is_cpu=is_cpu, threads=1)
+            self._workers = dask.n_threads(self._client)
+        self._budget = budget if memory is None else memory
+        self.groups = make_groups(plan, seeds, self.hardware, self._budget)
+
+    def batches(
+        self, seeds: np.ndarray, done: np.ndarray, *, are_kept: bool = False
+    ) -> list[Batch]:
+        """Cut the runs that are not `done`, which is by case and seed, into batches."""
+        workers = self._workers or (1 if are_kept else None)
+        return make_batches(
+            self._plan, self.groups, seeds, done, self.hardware, self._budget, workers
+        )
+
+    def play(
+        self, batches: list[Batch], title: str, folder: Folder | None = None
+    ) -> Generator[BatchResult, None, None]:
+        """Yield each batch's result as it finishes. Long runs are paused in `folder` midway."""
+        total = sum(len(x.cases) * len(x.seeds) for x in batches)
+        with ProgressBar(title, total, shown=self._shows_bar) as bar:
+            if self._client is None:
+                for batch in batches:
+                    yield play(batch, self.hardware, self._paddings, bar.advance, folder)
+            else:
+                for result in dask.play(self._client, batches):
+                    yield result
+                    bar.advance(len(result.cases) * len(result.seeds))
+
+    def play_again(self, cases: np.ndarray, seeds: np.ndarray) -> list[BatchResult]:
+        """Play these cases for these seeds, to compare them with what a folder holds."""
+        done = np.ones((len(self._plan.cases), len(seeds)), bool)
+        done[cases] = False
+        return list(self.play(self.batches(seeds, done), "checking stored runs"))
 
 
 @contextlib.contextmanager

@@ -12,19 +12,12 @@ from .plan import Plan
 from .settings import Settings
 from .template import Template, split
 
-_SAMPLE = np.arange(16)  # the seeds by whose instances an environment's host code is known
-
 
 def call_of(plan: Plan, groups: list[Group]) -> calls.Call:
-    """Nothing in it depends on the seeds, the padding or the hardware."""
+    """Describe a call for its folder, in a way that no seed, padding or hardware changes."""
     code: list[str | None] = [None] * len(plan.cases)
     envs = plan.envs.cells
     env_has_code = [has_code(describe(env)) for env in envs]
-    samples = {
-        place: digests.of_arrays(jax.tree.leaves(env._draw(_SAMPLE)))
-        for place, env in enumerate(envs)
-        if not env._is_regular()
-    }
     for group in groups:
         programs: dict[str, str | None] = {}
         for number in (case.number for case in group.cases):
@@ -36,6 +29,22 @@ def call_of(plan: Plan, groups: list[Group]) -> calls.Call:
                 with explained(case.in_words()):
                     programs[key] = digests.of_program(template.traced())
             numbers = digests.of_arrays(jax.tree.leaves(split(case.policy)[0]))
-            code[number] = programs[key] and digest([programs[key], numbers, samples.get(case.env)])
+            code[number] = programs[key] and digest([programs[key], numbers])
     settings = Settings.current().changing_results()
     return calls.Call(plan.configuration, code, settings, calls.tracer())
+
+
+def instance_digests(plan: Plan, cases: np.ndarray, seeds: np.ndarray) -> np.ndarray | None:
+    """Digest, by case and seed, the instances that a user's code makes on the host.
+
+    Any other instance follows from its settings, and has 0. With only such ones, return None.
+    """
+    places = [plan.cases[case].env for case in cases]
+    by_env = {
+        place: [digests.of_arrays(jax.tree.leaves(env._draw(seed[None]))) for seed in seeds]
+        for place in set(places)
+        if not (env := plan.envs.cells[place])._is_regular()
+    }
+    if not by_env:
+        return None
+    return np.array([by_env.get(place, ["0"] * len(seeds)) for place in places], "S")

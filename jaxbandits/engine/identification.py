@@ -16,6 +16,7 @@ from ..policies.deciding.decider import require_heard
 from ..storage.files import PathLike
 from .execute import execute
 from .explain import explained
+from .options import Options
 from .plan import Plan, make_plan
 
 
@@ -30,6 +31,7 @@ def identify(
     devices: Sequence[Any] | None = None,
     client: Any = None,
     progress: bool | str = True,
+    trust_folder: bool = False,
 ) -> xr.Dataset:
     """Play each run until its policy names an arm. The arguments are those of `simulate`.
 
@@ -42,7 +44,8 @@ def identify(
     """
     plan = make_plan(env, policies, horizon, 1, (), question=Verdict)
     require_decidable(plan, "identify")
-    result = execute(plan, checks.seeds(seeds), folder, memory, devices, client, progress)
+    options = Options(folder, memory, devices, client, progress, trust_folder)
+    result = execute(plan, checks.seeds(seeds), options)
     if cut_short := unstopped_in_words(result["stopped"]):
         warnings.warn(
             f"{cut_short} had not stopped by round {plan.recording.horizon:,}. They name their "

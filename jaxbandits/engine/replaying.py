@@ -15,6 +15,7 @@ from ..envs.logged import LoggedArms
 from ..loop.findings import Matches
 from ..storage.files import PathLike
 from .execute import execute
+from .options import Options
 from .plan import make_plan
 
 _MOST_ERRORS = 5  # by which an arm's share of the rows may miss what the probabilities say
@@ -33,6 +34,7 @@ def replay(
     devices: Sequence[Any] | None = None,
     client: Any = None,
     progress: bool | str = True,
+    trust_folder: bool = False,
 ) -> xr.Dataset:
     """Go through the log in order, and show a policy the rows in which it picks the logged arm.
 
@@ -55,7 +57,8 @@ def replay(
         raise TypeError(f"expected a log from jb.files.read_log, got {type(log).__name__}")
     env = _environment(log, clusters, reward_range)
     plan = make_plan(env, policies, len(log.action), 1, (), question=Matches)
-    result = execute(plan, checks.seeds(seeds), folder, memory, devices, client, progress)
+    options = Options(folder, memory, devices, client, progress, trust_folder)
+    result = execute(plan, checks.seeds(seeds), options)
     if n_empty := int((result["matched"] == 0).sum()):
         warnings.warn(
             f"{n_empty:,} runs kept no row, and their value is NaN: the log is too short, or its "

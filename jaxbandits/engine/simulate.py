@@ -9,6 +9,7 @@ import xarray as xr
 from ..core import checks
 from ..storage.files import PathLike
 from .execute import execute, prepare_ahead
+from .options import Options
 from .plan import environments, make_plan
 
 _REGRETS = ("regret", "realized_regret")
@@ -30,6 +31,7 @@ def simulate(
     client: Any = None,
     progress: bool | str = True,
     metrics: Mapping[str, Metric | Mapping[str, Metric]] | None = None,
+    trust_folder: bool = False,
 ) -> xr.Dataset:
     """Run every policy on every environment, once for each seed.
 
@@ -49,13 +51,16 @@ def simulate(
         progress: Whether to show a bar in terminals and notebooks, or the bar's title.
         metrics: Functions of a policy's state by name, to keep at the recorded rounds. A rule's
             state is a `jb.Node` of arrays over the arms. `{"TS": {...}}` gives them to one policy.
+        trust_folder: Reuse stored runs of your code that cannot be checked, with no test. By
+            default some of them are played again, and the call is refused if they differ.
 
     Returns:
         Cumulative `regret` (pseudo) and `realized_regret`, by policy, sweep axes, seed and t.
     """
     series = (*_REGRETS, "best_pulls") if pulls else _REGRETS
     plan = make_plan(env, policies, horizon, record, series, bool(pulls), metrics)
-    return execute(plan, checks.seeds(seeds), folder, memory, devices, client, progress)
+    options = Options(folder, memory, devices, client, progress, trust_folder)
+    return execute(plan, checks.seeds(seeds), options)
 
 
 def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
@@ -67,7 +72,7 @@ def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
     dims = {cell.instance(seed).problem.context_dim for cell in environments(env).cells}
     series = "action", "reward", *_REGRETS, *["context"] * (len(dims) == 1 and dims != {0})
     plan = make_plan(env, policy, horizon, horizon, series)
-    result = execute(plan, seeds).squeeze("seed")
+    result = execute(plan, seeds, Options()).squeeze("seed")
     return result if isinstance(policy, dict) else result.squeeze("policy", drop=True)
 
 

@@ -12,11 +12,11 @@ from jaxtyping import Array, PRNGKeyArray
 from .. import envs, policies
 from ..core.nodes import Node, Turn
 from ..core.stored_names import stored_as
+from ..engine.options import in_subfolder
 from ..engine.simulate import simulate, trace
 from ..engine.sweep import sweep
 from ..policies.rule import Rule
 from .panels import PANELS, depth_of
-from .reproduce import in_subfolder
 
 LINEAR = ("2d", "2e", "2f")
 POSTER = ("p1", "p2", "p3", "p4")

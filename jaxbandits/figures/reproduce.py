@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
@@ -10,6 +9,7 @@ import xarray as xr
 
 from ..analysis import export
 from ..core import checks
+from ..engine.options import in_subfolder
 from ..storage.files import PathLike, writable_folder
 from . import agreement, drawing, panels
 from .agreement import Agreement
@@ -122,11 +122,6 @@ def judged(
     table = agreement.table_by_series(panel, variant, result)
     papers = table[table["policy"].isin(panel.policy_names)]
     return table, agreement.judge(panel, variant, papers, rerun)
-
-
-def in_subfolder(options: dict[str, Any], name: str) -> dict[str, Any]:
-    """Each configuration keeps its work in a folder of its own."""
-    return options | {"folder": Path(options["folder"], name)} if options.get("folder") else options
 
 
 def _check(variant: str, seeds: int | None) -> None:

@@ -33,47 +33,62 @@ class Call(NamedTuple):
         """The name by which its batch results refer to it."""
         return digest(self.configuration if self.code is None else self._asdict())
 
+    def code_of(self, case: int) -> str | None:
+        return self.code[case] if self.code else None
+
 
 class Match(NamedTuple):
-    cases: dict[int, int]  # from the earlier call's numbers to this one's
-    unchecked: set[str]  # the policies among them whose code may have changed
+    """How the cases of an earlier call stand to those of this one.
 
+    Attributes:
+        cases: The numbers that the same cases have here, by their earlier numbers.
+        unchecked: The earlier numbers of those among them whose code may have changed.
+        conflicts: In words, each way in which the two calls give one name to different things.
+    """
 
-class Conflict(ValueError):
-    """The two calls give one name to different things."""
+    cases: dict[int, int]
+    unchecked: set[int]
+    conflicts: list[str]
 
 
 def match(earlier: Call, call: Call) -> Match:
-    """Cases of one name and cell must be the same. One whose axes differ may be, and is reused."""
-    old, new = _Cases(earlier), _Cases(call)
-    for key in _SHARED:
-        _require_same(earlier.configuration[key], call.configuration[key], key)
+    """Pair the cases that are the same. Those of one name and cell are in conflict if not."""
+    shared = [difference(earlier.configuration[x], call.configuration[x], x) for x in _SHARED]
     if earlier.settings is not None:
-        _require_same(earlier.settings, call.settings, "")
-    _require_same_environments(old, new)
+        shared.append(difference(earlier.settings, call.settings))
+    if any(shared):
+        return Match({}, set(), [*filter(None, shared)])
+    old, new = _Cases(earlier), _Cases(call)
     by_place = {_place(cell): number for number, cell in enumerate(new.cells)}
     by_content = {new.content(cell): number for number, cell in enumerate(new.cells)}
-    found = Match({}, set())
+    found = Match({}, set(), _conflicts_of_environments(old, new))
+    env_difference = functools.cache(
+        lambda i, j: difference(old.envs[i], new.envs[j], "environment")
+    )
     for before, cell in enumerate(old.cells):
         if (now := by_place.get(_place(cell), by_content.get(old.content(cell)))) is None:
             continue
         path, other = f"policies.{cell.name}", new.cells[now]
-        _require_same(old.policy(cell), new.policy(other), path)
-        _require_same(old.metrics(cell), new.metrics(other), f"metrics.{cell.name}")
-        if new.has_code(other):
-            there, here = (
-                x.code[i] if x.code else None for x, i in ((earlier, before), (call, now))
-            )
+        conflict = (
+            env_difference(cell.env, other.env)
+            or difference(old.policy(cell), new.policy(other), path)
+            or difference(old.metrics(cell), new.metrics(other), f"metrics.{cell.name}")
+        )
+        if not conflict and new.has_code(other):
+            there, here = earlier.code_of(before), call.code_of(now)
             if None in (there, here) or (there != here and earlier.tracer != call.tracer):
-                found.unchecked.add(cell.name)
+                found.unchecked.add(before)
             elif there != here and _place(cell) != _place(other):
                 continue
             elif there != here:
-                raise Conflict(
+                conflict = (
                     f"the code of {path} or of its environment, or a value that it reads, "
                     "has changed"
                 )
-        found.cases[before] = now
+        if conflict:
+            found.conflicts.append(conflict)
+        else:
+            found.cases[before] = now
     return found
 
 
@@ -120,18 +135,14 @@ def _place(cell: grid.Cell) -> tuple[str, frozenset[Any]]:
     return cell.name, frozenset(cell.labels.items())
 
 
-def _require_same_environments(old: _Cases, new: _Cases) -> None:
+def _conflicts_of_environments(old: _Cases, new: _Cases) -> list[str]:
     if old.env_axes.keys() == new.env_axes.keys():
         there, here = old.envs_by_labels(), new.envs_by_labels()
-        for labels in there.keys() & here.keys():
-            _require_same(there[labels], here[labels], "environment")
-    elif {*map(digest, old.envs)}.isdisjoint(map(digest, new.envs)):
-        raise Conflict(
-            f"the environment has the axes {list(old.env_axes)} there and {list(new.env_axes)} "
-            "here, and no cell in common"
-        )
-
-
-def _require_same(stored: Any, given: Any, path: str) -> None:
-    if (found := difference(stored, given, path)) is not None:
-        raise Conflict(found)
+        found = (difference(there[x], here[x], "environment") for x in there if x in here)
+        return [*filter(None, found)]
+    if not {*map(digest, old.envs)}.isdisjoint(map(digest, new.envs)):
+        return []
+    return [
+        f"the environment has the axes {list(old.env_axes)} there and {list(new.env_axes)} here, "
+        "and no cell in common"
+    ]

@@ -18,8 +18,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
-def atomic(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once all of it is on disk."""
+def atomic(path: PathLike, *, if_free: Path | None = None) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once all of it is on disk.
+
+    It is called `if_free` instead if it can claim that name, which only one process can.
+    """
     path = Path(path)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -27,6 +30,10 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if if_free is not None:
+            with contextlib.suppress(OSError):  # the name is taken, or the disk has no links
+                if_free.hardlink_to(draft)
+                return
         draft.replace(path)
     except OSError as error:
         raise _cannot_write(path, error) from error
@@ -65,7 +72,7 @@ def save(result: xr.Dataset, path: PathLike) -> None:
     writable_folder(path.parent)
     # In memory first, since HDF5 does not recover from a write that fails. The lock is given
     # because xarray would otherwise ask a running Dask client for one, and fail on a buffer.
-    encoded = io.BytesIO()
+    encoded, result = io.BytesIO(), result.compute()  # the store would leave lazy values unwritten
     with xr.backends.H5NetCDFStore.open(encoded, mode="w", lock=threading.Lock()) as store:
         result.drop_encoding().assign_attrs({_FORMAT_KEY: FORMAT_VERSION}).dump_to_store(store)
     with atomic(path) as file:

@@ -34,3 +34,19 @@ def test_tuning_is_refused_before_any_run(refused):
         analysis.tune(env, {"TS": P.ts()}, horizon=9)
     with refused("polic"):
         analysis.tune(env, {"UCB1": grid, "TS": 3}, horizon=9)
+
+
+def test_a_tuning_grows_in_its_folder_and_plays_only_what_is_new(tmp_path, batches):
+    def tune(scales, folder, **first):
+        chosen = first | {"UCB1": jb.sweep(P.ucb1, scale=scales), "plain": P.ucb1()}
+        return analysis.tune(
+            E.bernoulli([0.5, 0.3]), chosen, horizon=200, seeds=20, tuning_seeds=30, folder=folder
+        )
+
+    assert tune([1, 3], tmp_path).policies["UCB1"].scale == 1
+    batches.clear()
+    grown = tune([0.3, 1, 3], tmp_path, other=jb.sweep(P.ucb1, scale=[2]))
+    played = {(case.name, case.policy.scale) for batch in batches for case in batch.cases}
+    assert played == {("UCB1", 0.3), ("other", 2)}
+    unbroken = tune([0.3, 1, 3], None, other=jb.sweep(P.ucb1, scale=[2]))
+    assert grown.policies["UCB1"].scale == 0.3 and grown.result.equals(unbroken.result)

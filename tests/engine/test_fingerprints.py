@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import types
 
 import jax
@@ -10,12 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from support import STORED, assert_same_runs
 
 import jaxbandits as jb
 from jaxbandits import envs as E
 from jaxbandits import policies as P
-from jaxbandits.storage import calls
 
 ENV = E.bernoulli([0.1, 0.9])
 SIGN = 1.0
@@ -131,45 +128,6 @@ def test_changed_environments_metrics_and_rates_are_refused(tmp_path, monkeypatc
     for name, call in calls.items():
         with refused("has changed"):
             call(tmp_path / name)
-
-
-def test_code_traced_by_other_versions_is_reused_with_a_warning(tmp_path, monkeypatch):
-    rule = Signed(jitted)
-    spread(rule, folder=tmp_path)
-    monkeypatch.setattr(calls, "tracer", lambda: "another release")
-    set_global(monkeypatch)
-    with pytest.warns(UserWarning, match="'policy' could not be checked"):
-        assert spread(rule, folder=tmp_path) == 8
-
-
-@pytest.mark.slow
-def test_a_callback_is_never_taken_as_checked(tmp_path):
-    rule = Signed(lambda x: jax.pure_callback(np.positive, x, x, vmap_method="expand_dims"))
-    spread(rule, folder=tmp_path)
-    with pytest.warns(UserWarning, match="could not be checked"):
-        spread(rule, folder=tmp_path)
-
-
-def test_a_released_folder_with_own_code_resumes_with_a_warning(tmp_path, batches, refused):
-    class Mine(jb.Rule):
-        __qualname__ = "Mine"
-        bonus: float
-
-        def score(self, node, key, turn):
-            return node.mean + self.bonus / (1 + node.count)
-
-    def run(bonus, folder):
-        chosen = {"mine": Mine(bonus), "G": P.gradient_bandit()}
-        env = E.bernoulli([0.2, 0.5, 0.7])
-        return jb.simulate(env, chosen, horizon=40, seeds=2, record=2, folder=folder)
-
-    shutil.copytree(STORED / "version-1-own-code", tmp_path / "old")
-    with pytest.warns(UserWarning, match="'G', 'mine' could not be checked"):
-        resumed = run(2.0, tmp_path / "old")
-    assert not batches
-    with refused("policies.mine.bonus is 2.0 there and 3.0 here"):
-        run(3.0, tmp_path / "old")
-    assert_same_runs(resumed, run(2.0, None))
 
 
 class Threefry(jb.Rule):

@@ -27,6 +27,12 @@ def test_a_result_comes_back_whole_and_opens_in_plain_xarray(tmp_path):
     assert configuration["policies"]["é/1"]["cells"][1]["prior"] == [2, 1]
 
 
+def test_a_lazy_result_is_saved_with_its_values(tmp_path):
+    result = jb.load(STORED / "version-1.nc")
+    jb.save(result.chunk({"seed": 1}), tmp_path / "lazy.nc")
+    xr.testing.assert_identical(jb.load(tmp_path / "lazy.nc"), result)
+
+
 def test_a_version_1_file_opens():
     result = jb.load(STORED / "version-1.nc")
     assert dict(result.sizes) == {"policy": 2, "scale": 2, "seed": 2, "t": 2, "arm": 3}

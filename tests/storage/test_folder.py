@@ -143,6 +143,34 @@ def test_another_configuration_is_never_reused(tmp_path, refused, monkeypatch):
     run(tmp_path)
 
 
+@pytest.mark.parametrize("other_name", ["other", "mine"])
+def test_two_calls_that_start_at_once_both_resume(other_name, tmp_path, monkeypatch, batches):
+    def call(name, scale):
+        chosen = {name: P.ucb1(scale=scale)}
+        return jb.simulate(BERNOULLI, chosen, horizon=20, seeds=2, folder=tmp_path)
+
+    fsync, results = os.fsync, {}
+
+    def let_the_other_call_pass(descriptor):
+        """It comes while the first has written its configuration, and not yet named it."""
+        monkeypatch.setattr(os, "fsync", fsync)
+        results[other_name, 2] = call(other_name, 2)
+
+    monkeypatch.setattr(os, "fsync", let_the_other_call_pass)
+    results["mine", 1] = call("mine", 1)
+    batches.clear()
+    for arguments, result in results.items():
+        assert_same_runs(call(*arguments), result)
+    assert len(results) == 2 and not batches
+
+
+def test_a_call_that_stored_nothing_binds_no_later_one(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(jb.SimulationError):
+        patch.setitem(SETTINGS, "bonus", np.nan)
+        run(tmp_path)
+    assert_same_runs(run(tmp_path), run(None))
+
+
 def test_a_folder_takes_more_policies_values_and_seeds_and_plays_only_those(tmp_path, batches):
     def call(gaps, scales, seeds, folder, **more):
         env = jb.sweep(lambda gap: E.bernoulli([0.5, 0.5 + gap]), gap=gaps)
