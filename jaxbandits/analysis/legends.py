@@ -1,6 +1,5 @@
-"""Legends that cover no curve and stay inside the figure."""
+"""A legend covers no curve, and matplotlib's constrained layout keeps it inside the figure."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,26 +14,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from matplotlib.legend import Legend
     from matplotlib.lines import Line2D
-    from matplotlib.transforms import Bbox
 
 Place = Literal["right", "below", "inside"]
 PLACES = ("right", "below", "inside")
 
 _LARGEST_SHARE = 0.55  # of the room of the axes
-_CLEARANCE = 0.03  # of their height, which keeps markers from under the legend
-_LINE_SPACING = 0.3
+_CLEARANCE = 0.03  # of their size, which keeps markers from under the legend
+_LETTER_SHARE = 5 / 6  # of the size of the axis labels
 
-
-@dataclasses.dataclass
-class _Memory:
-    """What a later call on the same axes needs, to make their legend anew."""
-
-    room: "Bbox"
-    place: Place = "right"
-    title: str | None = None
-
-
-_memories: "WeakKeyDictionary[Axes, _Memory]" = WeakKeyDictionary()
+# What a later call on the same axes needs, to make their legend anew: its title and place, and the
+# position that the axes had without it.
+_earlier: "WeakKeyDictionary[Legend, tuple[str | None, Place, Any]]" = WeakKeyDictionary()
 _entries: "WeakKeyDictionary[Line2D, Lettering]" = WeakKeyDictionary()
 
 
@@ -52,37 +42,36 @@ def for_axes(
     lines: "Sequence[Line2D] | None" = None,
     may_grow: bool = False,
 ) -> None:
-    """By default of every labelled line, with the title and place of an earlier call.
+    """Give the axes a legend of every labelled line, with the title and place of their last one.
 
     The figure grows to make room if it `may_grow`. Otherwise the axes give up some of theirs.
     """
-    if ax.get_legend() is None or ax not in _memories:
-        _memories[ax] = _Memory(ax.get_position())
-    elif _memories[ax].place != "inside":
-        _move(ax, _memories[ax].room)
-    memory = _memories[ax]
-    memory.title, memory.place = title or memory.title, place or memory.place
+    last = ax.get_legend()
+    last_title, last_place, room = last and _earlier.get(last) or (None, "right", ax.get_position())
+    title, place = title or last_title, place or last_place
     if lines is None:
         lines = [line for line in ax.lines if line in _entries or str(line.get_label())[:1] != "_"]
-    if memory.place == "inside" and _place_inside(ax, lines, memory.title):
-        return
-    if memory.place == "inside":
-        memory.place = "right"
-    _place_outside(ax, lines, memory, may_grow)
+    if place != "inside" or not (box := _inside(ax, lines, title)):
+        place = "below" if place == "below" else "right"
+        box = _outside(ax, lines, title, place, room, may_grow)
+    _earlier[box] = title, place, room
 
 
 def for_figure(figure: "Figure", lines: "Sequence[Line2D]", title: str, place: Place) -> None:
-    """One for all facets. The figure, whose layout is constrained, grows to make room."""
+    """Give all facets one legend, and grow the figure to hold it."""
     width, height = np.multiply(0.95, figure.bbox.size)
     if place == "below":
-        box = _fitted(figure, lines, title, width, math.inf, True, loc="outside lower center")
+        box = _fitted(figure, lines, title, width, math.inf, loc="outside lower center")
     else:
-        box = _fitted(figure, lines, title, math.inf, height, False, loc="outside right upper")
+        box = _fitted(figure, lines, title, math.inf, height, loc="outside right upper")
     _grow(figure, box, place)
 
 
-def _make(owner: Any, lines: "Sequence[Line2D]", title: str | None, **layout: Any) -> "Legend":
-    size = layout.pop("size", "small")
+def _legend(
+    owner: Any, lines: "Sequence[Line2D]", title: str | None, scale: float = 1, **layout: Any
+) -> "Legend":
+    ax: Any = lines[0].axes
+    size = scale * _LETTER_SHARE * ax.xaxis.label.get_fontsize()
     box = owner.legend(
         lines,
         [line.get_label() for line in lines],
@@ -91,8 +80,8 @@ def _make(owner: Any, lines: "Sequence[Line2D]", title: str | None, **layout: An
         fontsize=size,
         title_fontsize=size,
         alignment="left",
-        labelspacing=_LINE_SPACING,
-        handlelength=2.5,
+        labelspacing=0.3,
+        handlelength=3,
         columnspacing=1.2,
         **layout,
     )
@@ -107,116 +96,94 @@ def _fitted(
     title: str | None,
     width: float,
     height: float,
-    flat: bool,
     **layout: Any,
 ) -> "Legend":
-    """With the columns that allow the largest letters in so many pixels: the most, if `flat`."""
-    box = _make(owner, lines, title, **layout)
-    extent, size = box.get_window_extent(), float(box.get_texts()[0].get_fontsize())
-    em = size * owner.figure.dpi / 72
-    texts = [text.get_window_extent() for text in box.get_texts()]
-    column = max(text.width for text in texts) + 4.5 * em
-    row = sum(text.height for text in texts) / len(texts) + _LINE_SPACING * em
-
-    def scale(n_columns: int) -> float:
-        rows_saved = len(lines) - math.ceil(len(lines) / n_columns)
-        wide, high = max(extent.width, n_columns * column), extent.height - rows_saved * row
-        return min(1, width / wide, height / high)
-
-    # Beside the axes, another column is worth its width only if the letters gain by it.
-    gain = 1.001 if flat else 0.9
-    n_columns = max(range(1, len(lines) + 1), key=lambda count: scale(count) * gain**count)
-    if n_columns == 1 and scale(1) == 1:
-        return box
-    box.remove()
-    return _make(owner, lines, title, ncols=n_columns, size=size * scale(n_columns), **layout)
+    """Make the legend with the columns that allow the largest letters in so many pixels."""
+    bare = _legend(owner, lines, None, **layout)
+    column, row = np.divide(bare.get_window_extent().size, (1, len(lines)))
+    bare.remove()
+    counts = np.arange(1, len(lines) + 1)
+    rows = np.ceil(len(lines) / counts) + len((title or "").splitlines())
+    scales = np.minimum(width / (counts * column), height / (rows * row)).clip(max=1)
+    # Below the axes more columns are better. Beside them, the letters must gain by another.
+    best = np.argmax(scales * (1.001 if "center" in layout["loc"] else 0.9) ** counts)
+    return _legend(owner, lines, title, scales[best], ncols=counts[best], **layout)
 
 
-def _place_outside(ax: "Axes", lines: "Sequence[Line2D]", memory: _Memory, may_grow: bool) -> None:
-    from matplotlib.transforms import Bbox, ScaledTranslation
+def _outside(
+    ax: "Axes",
+    lines: "Sequence[Line2D]",
+    title: str | None,
+    place: Place,
+    room: Any,
+    may_grow: bool,
+) -> "Legend":
+    from matplotlib.transforms import offset_copy
 
-    figure, below = ax.figure, memory.place == "below"
-    width, height = np.multiply(memory.room.size, figure.bbox.size)
+    figure: Any = ax.get_figure(root=True)
+    width, height = room.size * ax.figure.bbox.size
     share = math.inf if may_grow else _LARGEST_SHARE
-    if below:
+    if place == "below":
         depth = (ax.bbox.y0 - (ax.xaxis.get_tightbbox() or ax.bbox).y0) / figure.dpi
-        under_labels = ax.transAxes + ScaledTranslation(0, -depth, figure.dpi_scale_trans)
-        layout = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under_labels}
-        box = _fitted(ax, lines, memory.title, width, share * height, True, **layout)
+        anchor = {
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": offset_copy(ax.transAxes, figure, y=-depth),
+        }
+        box = _fitted(ax, lines, title, width, share * height, loc="upper center", **anchor)
     else:
-        title = memory.title and memory.title.replace(", ", ",\n")  # to take less of the width
-        layout = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        box = _fitted(ax, lines, title, share * width, 0.95 * height, False, **layout)
-    root: Any = ax.get_figure(root=True)
+        title = title and title.replace(", ", ",\n")  # to take less of the width
+        box = _fitted(
+            ax, lines, title, share * width, height, loc="upper left", bbox_to_anchor=(1, 1)
+        )
     if may_grow:
-        _grow(root, box, memory.place)
-    elif not _lays_out(root):
-        extent, (left, bottom, right, top) = box.get_window_extent(), memory.room.extents
-        if below:
-            bottom += (extent.height + 0.1 * figure.dpi) / figure.bbox.height
-        else:
-            right -= (extent.x1 - ax.bbox.x1) / figure.bbox.width
-        _move(ax, Bbox.from_extents(left, bottom, right, top))
+        _grow(figure, box, place)
+    elif not _is_laid_out(figure):  # to give it an engine would break its owner's `tight_layout`
+        extent = box.get_window_extent().padded(0.05 * figure.dpi)
+        wide, high = np.divide(extent.size, ax.figure.bbox.size)
+        ax.set_position(
+            room.bounds + np.array([0, high, 0, -high] if place == "below" else [0, 0, -wide, 0])
+        )
+        ax.set_in_layout(True)  # which `set_position` turns off
+    return box
 
 
-def _lays_out(figure: "Figure") -> bool:
-    from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
-
-    return isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine | TightLayoutEngine)
-
-
-def _move(ax: "Axes", position: "Bbox") -> None:
-    in_layout = ax.get_in_layout()
-    ax.set_position(position)
-    ax.set_in_layout(in_layout)  # or a later tight_layout would pass these axes over
+def _is_laid_out(figure: "Figure") -> bool:
+    return figure.get_constrained_layout() or figure.get_tight_layout()
 
 
 def _grow(figure: "Figure", box: "Legend", place: Place) -> None:
-    (width, height), (wide, high) = figure.get_size_inches(), box.get_window_extent().size
-    if place == "below":
-        figure.set_size_inches(width, height + high / figure.dpi)
+    wide, high = np.divide(box.get_window_extent().size, figure.dpi)
+    figure.set_size_inches(
+        figure.get_size_inches() + ((0, high) if place == "below" else (wide, 0))
+    )
+
+
+def _inside(ax: "Axes", lines: "Sequence[Line2D]", title: str | None) -> "Legend | None":
+    """Put the legend in a top corner and stretch the y axis under it, unless it is too large."""
+    figure: Any = ax.get_figure(root=True)
+    for n_columns in (1, 2):
+        box = _legend(ax, lines, title, loc="upper left", ncols=n_columns)
+        box.set_in_layout(False)
+        if _is_laid_out(figure):
+            figure.get_layout_engine().execute(figure)
+        extent = box.get_window_extent().transformed(ax.transAxes.inverted()).padded(_CLEARANCE)
+        if extent.y0 > 1 - _LARGEST_SHARE - 3 * _CLEARANCE and extent.x1 < 1 + _CLEARANCE:
+            break
     else:
-        figure.set_size_inches(width + wide / figure.dpi, height)
-
-
-def _place_inside(ax: "Axes", lines: "Sequence[Line2D]", title: str | None) -> bool:
-    """In a top corner, with the y axis stretched until the curves pass below. False if too big."""
-    root: Any = ax.get_figure(root=True)
-    box = _make(ax, lines, title, loc="upper left")
-    box.set_in_layout(False)
-    if _lays_out(root):
-        root.get_layout_engine().execute(root)
-    extent = box.get_window_extent().transformed(ax.transAxes.inverted())
-    if extent.height > _LARGEST_SHARE and len(lines) > 1:
-        box = _make(ax, lines, title, loc="upper left", ncols=2)
-        extent = box.get_window_extent().transformed(ax.transAxes.inverted())
-    if extent.height > _LARGEST_SHARE or extent.x1 > 1:
-        return False
-    points = _outline(ax)
-    left, right = _peak(points, 0, extent.x1), _peak(points, 1 - extent.x1, 1)
-    free_height = extent.y0 - _CLEARANCE
-    if left > max(right, free_height):
+        return None
+    x, y = _drawn_points(ax).T
+    left, right = (np.nanmax(y[under], initial=0) for under in (x < extent.x1, x > 1 - extent.x1))
+    if left > max(right, extent.y0):
         box.set_loc("upper right")
-    if (stretch := min(left, right) / free_height) > 1:
+    if (stretch := min(left, right) / extent.y0) > 1:
         ax.set_ylim(top=(ax.transAxes + ax.transData.inverted()).transform((0, stretch))[1])
-    return True
+    return box
 
 
-def _outline(ax: "Axes") -> np.ndarray:
-    """The points of all curves, bands and bars, as shares of the axes, with NaN between paths."""
+def _drawn_points(ax: "Axes") -> np.ndarray:
+    """Return close points along all curves, bands and bars, as shares of the axes."""
     ax.autoscale_view()
     paths = [line.get_path() for line in ax.lines if line.get_transform() is ax.transData]
     paths += [path for collection in ax.collections for path in collection.get_paths()]
-    points = np.vstack([part for path in paths for part in (path.vertices, [[np.nan] * 2])])
-    return (ax.transData + ax.transAxes.inverted()).transform(points)
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _peak(points: np.ndarray, left: float, right: float) -> float:
-    """The greatest height of the paths over this stretch."""
-    x, y = points.T
-    heights = [y[(left - _CLEARANCE <= x) & (x <= right + _CLEARANCE)]]
-    for edge in (left, right):
-        along = (edge - x[:-1]) / np.diff(x)
-        heights.append((y[:-1] + along * np.diff(y))[(along >= 0) & (along <= 1)])
-    return np.fmax.reduce(np.concatenate(heights), initial=0)
+    in_shares = map((ax.transData + ax.transAxes.inverted()).transform_path, filter(len, paths))
+    return np.vstack([path.interpolated(1 + 500 // len(path)).vertices for path in in_shares])

@@ -1,12 +1,13 @@
-"""Users' names in a plot: as plain text, short enough to fit, and in a font that has them."""
+"""Users' names appear in a plot as plain text, cut to fit, and in a font that has them."""
 
-import functools
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 _LONGEST_NAME = 50
-_PLACEHOLDERS = "Last Resort"  # matplotlib's font of boxes, which claims every character
+_BOXES = (
+    "Last Resort High-Efficiency"  # matplotlib's font of placeholders, which claims every character
+)
 
 
 class Lettering(NamedTuple):
@@ -14,11 +15,11 @@ class Lettering(NamedTuple):
     families: tuple[str, ...] = ()  # empty where matplotlib's own choice will do
 
     def properties(self) -> dict[str, Any]:
-        """For any matplotlib text."""
+        """Return the keywords that give a matplotlib text this lettering."""
         return {"parse_math": self.math} | ({"family": self.families} if self.families else {})
 
     def names(self, values: Iterable[Any]) -> list[str]:
-        """Numbers are rounded and long names cut, unless that would make two of them alike."""
+        """Round numbers and cut long names, unless that would make two of them alike."""
         values = list(values)
         whole = [" ".join(str(value).split()) or repr(str(value)) for value in values]
         short = [
@@ -33,51 +34,29 @@ def _cut(text: str) -> str:
 
 
 def lettering_for(texts: Iterable[Any], math: bool = False) -> Lettering:
-    """For all the texts of one plot, so that a missing font gets one warning."""
-    rare = {
-        letter for text in texts for letter in str(text) if letter > "~" and not letter.isspace()
-    }
-    if not rare:
-        return Lettering(math)
+    """Offer matplotlib further fonts to fall back on, if its own lacks a letter of these texts."""
     from matplotlib import font_manager, rcParams
 
-    families = list(rcParams["font.family"])
-    for family in families:
-        rare -= _drawn_by(font_manager.findfont(font_manager.FontProperties(family=[family])), rare)
-    if not rare:
+    letters = frozenset("".join("".join(map(str, texts)).split()))
+    if not (rare := _lacking(font_manager.findfont(font_manager.FontProperties()), letters)):
         return Lettering(math)
-    fallbacks, missing = _fallbacks(frozenset(rare))
-    if missing:
+    files = {
+        font.name: font.fname for font in font_manager.fontManager.ttflist if font.weight == 400
+    }
+    lacks = {name: _lacking(file, rare) for name, file in sorted(files.items()) if name != _BOXES}
+    if missing := rare.intersection(*lacks.values()):
         warnings.warn(
             f"no installed font has the characters {''.join(sorted(missing))[:20]!r}, so they show "
             "as boxes. Install one that does, such as Noto, and clear matplotlib's font cache.",
             stacklevel=3,
         )
-    return Lettering(math, (*families, *fallbacks))
-
-
-def _drawn_by(font_file: str, letters: Iterable[str]) -> set[str]:
-    from matplotlib import font_manager
-
-    font = font_manager.get_font(font_file)
-    return {letter for letter in letters if font.get_char_index(ord(letter))}
-
-
-@functools.cache
-def _fallbacks(letters: frozenset[str]) -> tuple[Sequence[str], frozenset[str]]:
-    """Installed families that have these letters, and the letters that none has."""
-    from matplotlib import font_manager
-
-    files = {
-        font.name: font.fname
-        for font in font_manager.fontManager.ttflist
-        if font.style == "normal" and font.weight in (400, "normal")
-    }
-    placeholders = [name for name in files if name.startswith(_PLACEHOLDERS)]
-    families = []
-    for name in sorted(files.keys() - placeholders):
-        if letters and (found := _drawn_by(files[name], letters)):
-            families.append(name)
-            letters -= found
+    useful = [name for name in lacks if lacks[name] != rare]
     # Once the boxes are asked for by name, matplotlib does not warn of each one at each draw.
-    return families + placeholders, letters
+    return Lettering(math, (*rcParams["font.family"], *useful, _BOXES))
+
+
+def _lacking(font_file: str, letters: frozenset[str]) -> frozenset[str]:
+    from matplotlib.font_manager import get_font
+
+    font = get_font(font_file)
+    return frozenset(letter for letter in letters if not font.get_char_index(ord(letter)))
