@@ -1,4 +1,4 @@
-"""Regret or any other variable over time, or against a parameter."""
+"""`jb.plot` draws regret or any other variable over time, or against a parameter."""
 
 import itertools
 import warnings
@@ -29,7 +29,7 @@ _FACET_INCHES = 3.2, 2.6
 
 
 class _Entry(NamedTuple):
-    """One line of the legend, and its runs in each facet where it has any."""
+    """An entry is one line of the legend, with its runs in each facet where it has any."""
 
     label: str
     look: dict[str, Any]
@@ -50,7 +50,7 @@ def plot(
     log: Literal["x", "y", "xy"] | None = None,
     math: bool = False,
 ) -> Any:
-    """One curve for each policy, and for each cell of the dimensions other than `x`.
+    """Draw one curve for each policy, and for each cell of the dimensions other than `x`.
 
     Over time, thin lines mark the changes of the environment that all curves of a facet share.
 
@@ -61,13 +61,19 @@ def plot(
             90% "quantiles". The legend names it.
         colors: A colour for each policy that should have its own.
         row: "policy" or another dimension, each of whose values gets a row of facets.
-        col: The same for columns.
+        col: A dimension, each of whose values gets a column of facets.
         legend: "right" (as with True), "below", "inside", or False for none.
         log: The axes that get a log scale: "x", "y" or "xy".
         math: Whether `$...$` in a name is a formula.
 
     Returns:
         The axes or, with `row` or `col`, an array of them by row and column.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
+        >>> jb.plot(result, band="quantiles").get_ylabel()
+        'pseudo-regret'
     """
     values = variable(result, y)
     checks.choice("x", x, other_dims(values))
@@ -139,7 +145,7 @@ def _facet_dims(
 def _entries(
     selection: Selection, facets: dict[str, Any], colors: Mapping[str, str], lettering: Lettering
 ) -> list[_Entry]:
-    """Where each policy has facets of its own, their cells of one name share an entry."""
+    """List the legend's entries. Policies with facets of their own share those of like cells."""
     owners: dict[Any, tuple[str, str]] = {}
     found: dict[Any, dict[tuple[int, ...], np.ndarray]] = {}
     for number, own in enumerate(series.split(selection, lettering)):
@@ -188,7 +194,7 @@ def _facet_axes(
 def _draw_entries(
     grid: np.ndarray, entries: list[_Entry], places: np.ndarray, band: Band, log: str | None
 ) -> "list[Line2D]":
-    """Returns a line of each entry, for the legend."""
+    """Draw each entry in its facets, and return one line of each for the legend."""
     lines, n_hidden = [], 0
     opacity = min(0.2, 1.6 / len(entries))  # many bands would bury the curves
     for entry in entries:
@@ -208,7 +214,7 @@ def _draw_entries(
 
 
 def _band(runs: np.ndarray, band: Band) -> np.ndarray:
-    """The middle, the lower edge and the upper."""
+    """Return the middle of the band, its lower edge and its upper edge."""
     if band == "quantiles":
         return statistics.quantiles(runs, [0.5, 0.1, 0.9])
     mean = statistics.mean(runs)

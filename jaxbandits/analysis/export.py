@@ -1,4 +1,4 @@
-"""Figures and tables as files."""
+"""These functions write figures and tables to files."""
 
 import io
 from pathlib import Path
@@ -17,7 +17,7 @@ _FAST_PNG = {"compress_level": 1}  # half the time, for a fifth more bytes
 
 
 def blank(size: tuple[float, float], layout: Any = "constrained") -> "Figure":
-    """A figure that pyplot does not know of, so that it needs no screen and no closing."""
+    """Make a figure that pyplot does not know of, so that it needs no screen and no closing."""
     from matplotlib.figure import Figure
 
     return Figure(size, layout=layout)
@@ -43,7 +43,7 @@ def write_figure(
 
 
 def write_pixels(pixels: np.ndarray, path: Path) -> None:
-    """As PNG, from bytes by row, column and RGBA."""
+    """Write a PNG file from bytes by row, column and RGBA."""
     from matplotlib.image import imsave
 
     buffer, rows = io.BytesIO(), np.ascontiguousarray(pixels)
@@ -53,7 +53,7 @@ def write_pixels(pixels: np.ndarray, path: Path) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """As CSV, in which a spreadsheet takes no name for a formula."""
+    """Write a CSV file in which a spreadsheet takes no name for a formula."""
 
     def inert(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

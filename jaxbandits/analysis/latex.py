@@ -1,4 +1,4 @@
-"""A table as LaTeX."""
+"""`to_latex` writes a table for a paper."""
 
 import math
 import numbers
@@ -26,7 +26,7 @@ _NO_NUMBER = "--"
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    r"""A `tabular` for `\usepackage{booktabs}`, from `summary`, `compare` or any DataFrame.
+    r"""Write a `tabular` for `\usepackage{booktabs}`, from `summary`, `compare` or any DataFrame.
 
     The columns `low` and `high` become an interval beside the column before them, with as many
     decimals as give its half-width two digits. Names are escaped, so that they print as typed.
@@ -48,7 +48,7 @@ def to_latex(table: pd.DataFrame) -> str:
 
 
 def _label_columns(index: pd.Index) -> list[tuple[str, list[str]]]:
-    """Each column's alignment, and its cells from the head down."""
+    """Return the alignment of each level of the index, and its cells from the head down."""
     rows = list(index) if isinstance(index, pd.MultiIndex) else [(label,) for label in index]
     return [
         ("l", [_label(name), *(_label(row[place]) for row in rows)])
@@ -93,7 +93,7 @@ def _cell(value: Any) -> str:
 
 
 def _number(value: float) -> str:
-    """To three digits, or all those before the point."""
+    """Write a number to three digits, or with all those before the point."""
     if not math.isfinite(value):
         return _NO_NUMBER if math.isnan(value) else f"${'-' * (value < 0)}\\infty$"
     mantissa, exponent = f"{value:.2e}".split("e")

@@ -1,4 +1,4 @@
-"""The means of arms that jump or drift, and their plot."""
+"""The means of arms that jump or drift are followed over time, and drawn."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,7 +26,7 @@ _MOST_NAMED_ROWS = 25
 
 
 class Course(NamedTuple):
-    """The means in the first round of each stretch. The last edge is the horizon."""
+    """A course holds the means in the first round of each stretch. Its last edge is the horizon."""
 
     edges: Int[np.ndarray, " stretch+1"]
     means: Float[np.ndarray, "stretch arm"]
@@ -35,7 +35,7 @@ class Course(NamedTuple):
 def plot_means(
     instance: Instance, names: Names, seed: int, horizon: int | None, ax: "Axes | None"
 ) -> "Axes":
-    """A line for each arm while the colours last, and then a heat map."""
+    """Draw a line for each arm, or a heat map if there are more arms than colours."""
     arms, tree = instance.arms, instance.problem.tree
     if isinstance(arms, PiecewiseArms):
         course = _segments(arms, horizon)
@@ -51,7 +51,7 @@ def plot_means(
 
 
 def _segments(arms: PiecewiseArms, horizon: int | None) -> Course:
-    """By default the last is as long as the others are on average."""
+    """Return the course of jumps. By default its last segment has the others' mean length."""
     starts = np.asarray(arms.starts)
     if horizon is None:
         n_changes = len(starts) - 1
@@ -72,7 +72,7 @@ def _drift(instance: Instance, seed: int, horizon: int) -> Course:
 def _walk(
     instance: Instance, words: UInt[Array, " 2"], edges: Int[Array, " stretch+1"]
 ) -> Float[Array, "stretch arm"]:
-    """With the draws of a run. The means move alike whichever arm is pulled."""
+    """Move the means with the draws of a run. They move alike whichever arm is pulled."""
     arms, seed = instance.arms, key_of(*words)
 
     def move(round: Array, means: Array) -> Array:
@@ -87,7 +87,7 @@ def _walk(
 def _draw_lines(
     ax: "Axes", course: Course, names: Names, clusters: np.ndarray | None, *, is_dashed: bool
 ) -> None:
-    """Dashes let level lines show through each other, and would blur a jagged one."""
+    """Draw a line for each arm. Dashes let level lines show through, but blur a jagged one."""
     lettering = lettering_for([*(names.arms or ()), *(names.clusters or ())])
     labels = lettering.names(names.arms or (f"arm {arm}" for arm in range(course.means.shape[1])))
     if clusters is not None:
@@ -139,7 +139,7 @@ def _cluster_titles(names: Names, clusters: np.ndarray, lettering: Lettering) ->
 
 
 def _spaced(places: np.ndarray, least: float) -> list[int]:
-    """Those that leave room for each other's labels."""
+    """Return the indices of places that are at least `least` apart, so that labels fit."""
     kept = [0]
     while (following := int(np.searchsorted(places, places[kept[-1]] + least))) < len(places):
         kept.append(following)

@@ -1,4 +1,4 @@
-"""Heat maps, spreads, instances and the Lai-Robbins line. Each takes and returns axes."""
+"""These functions draw heat maps, spreads, instances and the Lai-Robbins line."""
 
 import itertools
 from typing import TYPE_CHECKING, Any
@@ -32,9 +32,21 @@ def plot_heatmap(
     ax: "Axes | None" = None,
     math: bool = False,
 ) -> "Axes":
-    """One policy's mean final regret over two axes of a sweep. Pick the rest with `result.sel`.
+    """Draw one policy's mean final regret over two axes of a sweep. A cell without runs is blank.
 
-    A cell without runs stays blank. With `math`, `$...$` in a name is a formula.
+    Args:
+        result: The runs of one policy. Pick it, and a cell of any other axis, with `result.sel`.
+        x: The axis that goes across.
+        y: The axis that goes up.
+        value: The variable to draw in place of regret.
+        math: Whether `$...$` in a name is a formula.
+
+    Example:
+        >>> env = jb.sweep(lambda best: jb.envs.bernoulli([0.3, 0.5, best]), best=[0.6, 0.9])
+        >>> grid = jb.sweep(jb.policies.ucb1, scale=[0.3, 1])
+        >>> result = jb.simulate(env, grid, horizon=100, seeds=8)
+        >>> jb.analysis.plot_heatmap(result, "scale", "best").get_xlabel()
+        'scale'
     """
     values = variable(result, value)
     swept = [dim for dim in other_dims(values) if dim != "t"]
@@ -67,9 +79,17 @@ def plot_heatmap(
 def plot_spread(
     result: xr.Dataset, *, y: str = "regret", ax: "Axes | None" = None, math: bool = False
 ) -> "Axes":
-    """A box of the final regret over seeds, for each policy and cell.
+    """Draw a box of the final regret over seeds, for each policy and cell.
 
-    With `math`, `$...$` in a name is a formula.
+    Args:
+        y: The variable to draw in place of regret.
+        math: Whether `$...$` in a name is a formula.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
+        >>> jb.analysis.plot_spread(result).get_yticklabels()[0].get_text()
+        'TS'
     """
     selection = select(result, variable(result, y), merge_equal=True)
     lettering = lettering_for(series.texts_of(selection), math)
@@ -105,7 +125,15 @@ def plot_spread(
 def plot_lai_robbins(
     env: Environment, *, horizon: int, seed: int = 0, ax: "Axes | None" = None
 ) -> "Axes":
-    """The line C ln t. It bounds the slope of regret in the limit, so a curve may lie below it."""
+    """Draw the line C ln t, where C is the constant that `lai_robbins` gives.
+
+    It bounds the slope of regret in the limit, so a curve may lie below it.
+
+    Example:
+        >>> ax = jb.analysis.plot_lai_robbins(jb.envs.gaussian([0, 1], sd=1), horizon=1000)
+        >>> ax.lines[0].get_label()
+        'Lai–Robbins, 2 ln t'
+    """
     rounds = np.geomspace(1, checks.integer("horizon", horizon), 200)
     constant, ax = lai_robbins(env, seed=seed), style.axes(ax)
     scope = " for unrelated arms" if instance_of(env, seed).problem.feature_dim else ""
@@ -125,7 +153,7 @@ def plot_lai_robbins(
 def plot_instance(
     env: Environment, *, seed: int = 0, ax: "Axes | None" = None, horizon: int | None = None
 ) -> "Axes":
-    """The arms' means by cluster, a latent source's reward functions, or linear arms' θ.
+    """Draw the arms' means by cluster, a latent source's reward functions, or linear arms' θ.
 
     Means that jump or drift are drawn over time, as `simulate` plays them for this seed: as lines
     or, for more than seven arms, as a heat map.
@@ -133,6 +161,10 @@ def plot_instance(
     Args:
         horizon: The rounds to draw, if the means change. By default `piecewise` gets a last segment
             as long as its others are on average, and `drifting` gets 1,000 rounds.
+
+    Example:
+        >>> jb.analysis.plot_instance(jb.envs.bernoulli([0.3, 0.5, 0.6])).get_ylabel()
+        'mean reward'
     """
     if horizon is not None:
         horizon = checks.integer("horizon", horizon, high=checks.MAX_ROUNDS)
@@ -148,11 +180,13 @@ def plot_instance(
         labels = (
             instance.clusters if instance.problem.tree else np.zeros(instance.problem.n_arms, int)
         )
-        ax, second = (
-            style.axes(ax),
-            source.theta[1] if len(source.theta) > 1 else 0 * source.theta[0],
+        ax, (first, *others) = style.axes(ax), source.theta
+        ax.scatter(
+            first,
+            others[0] if others else 0 * first,
+            10,
+            np.take(style.COLORS, labels, mode="wrap"),
         )
-        ax.scatter(source.theta[0], second, 10, np.take(style.COLORS, labels, mode="wrap"))
         style.name_axes(ax, "θ, first coordinate", "θ, second coordinate", Lettering())
         return ax
     require_fixed_means(instance, "plot_instance")
@@ -181,21 +215,10 @@ def _plot_source(source: LatentArms, names: tuple[str, ...] | None, ax: "Axes") 
     chances.spines["top"].set_visible(False)
     ax.set_zorder(chances.get_zorder() + 1)
     ax.patch.set_visible(False)
-    for arm, (rewards, mean) in enumerate(zip(source.table, source.means, strict=True)):
-        dashes, marker = (
-            style.DASHES[arm % len(style.DASHES)],
-            style.MARKERS[arm % len(style.MARKERS)],
-        )
-        (line,) = ax.plot(
-            points,
-            rewards,
-            linestyle=dashes,
-            marker=marker,
-            markersize=4,
-            linewidth=1.2,
-            color="0.2",
-        )
-        legends.enter(line, f"{labels[arm]}, mean {mean:.3g}", lettering)
+    looks = style.looks(labels, dict.fromkeys(labels, "0.2"))
+    for rewards, mean, label, look in zip(source.table, source.means, labels, looks, strict=True):
+        (line,) = ax.plot(points, rewards, markersize=4, linewidth=1.2, **look)
+        legends.enter(line, f"{label}, mean {mean:.3g}", lettering)
     ax.set_xticks(points)
     ax.locator_params(axis="y", nbins=5)
     style.name_axes(ax, "point x of the latent source", "reward g(x)", lettering)

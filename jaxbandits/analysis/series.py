@@ -1,4 +1,4 @@
-"""A selection of runs as the labelled series of a plot."""
+"""A selection of runs is split into the labelled series of a plot."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -32,13 +32,13 @@ def require_few(count: int, things: str = "series") -> None:
 
 
 def texts_of(selection: Selection) -> list[Any]:
-    """All that its labels may be made of."""
+    """Return every text that the labels of a plot of this selection may be made of."""
     labels = (label for labels in selection.axes.values() for label in labels)
     return [selection.title, *(each.name for each in selection.policies), *selection.axes, *labels]
 
 
 def split(selection: Selection, lettering: Lettering) -> list[list[Series]]:
-    """For each policy, a series for each of its cells."""
+    """Return a list for each policy, with a series for each of its cells."""
     names = lettering.names(policy.name for policy in selection.policies)
     words = {
         axis: [f"{axis}={name}" for name in _in_full(labels, lettering)]
@@ -62,13 +62,13 @@ def split(selection: Selection, lettering: Lettering) -> list[list[Series]]:
 
 
 def _in_full(labels: np.ndarray, lettering: Lettering) -> list[str]:
-    """A float loses only the noise in its last digits."""
+    """Name the labels of an axis. A float loses only the noise in its last digits."""
     is_float = labels.dtype.kind == "f"
     return lettering.names(str(float(f"{x:.12g}") if is_float else x) for x in labels)
 
 
 def seeds_in_words(runs: Iterable[np.ndarray]) -> str:
-    """How many runs stand behind the points that have any."""
+    """Say how many runs stand behind the points that have any."""
     counts = np.concatenate([np.ravel(statistics.count(some)) for some in runs])
     if not counts.any():
         return "no runs"
@@ -79,7 +79,7 @@ def seeds_in_words(runs: Iterable[np.ndarray]) -> str:
 
 
 def with_seeds(labels: Sequence[str], runs: Sequence[Iterable[np.ndarray]]) -> list[str]:
-    """Each label says its own number of runs, if those differ."""
+    """Add to each label its own number of runs, if those numbers differ."""
     counts = [seeds_in_words(some) for some in runs]
     if len(set(counts)) == 1:
         return list(labels)

@@ -1,4 +1,4 @@
-"""What all plots share: colours, dashes, and plain axes."""
+"""All plots share these colours, dashes and plain axes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,13 +36,13 @@ def name_axes(ax: "Axes", x: object, y: object, lettering: Lettering) -> None:
 
 
 def name_ticks(axis: Any, names: Sequence[str], lettering: Lettering, **style: Any) -> None:
-    """One at each whole number, or at every few of them."""
+    """Put the names at the whole numbers of an axis, or every few of them if they are many."""
     step = -(-len(names) // MOST_SERIES)
     axis.set_ticks(range(0, len(names), step), names[::step], **lettering.properties(), **style)
 
 
 def looks(policies: Sequence[str], colors: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A colour, dashes and a marker for each series, given the policy that each belongs to.
+    """Choose a colour, dashes and a marker for each series, given the policy that it belongs to.
 
     Colours tell policies apart, and dashes their cells. The cells get colours too if there is only
     one policy, or if one has more of them than there are plain dashes.

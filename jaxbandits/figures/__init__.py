@@ -1,1 +1,1 @@
-"""The figures of the two papers, their reference numbers, and tests of their claims."""
+"""This package redraws the figures of two papers, and tests their numbers and their claims."""

@@ -1,4 +1,4 @@
-"""A panel's points as a table, and how they compare with the reference numbers."""
+"""A panel's points are put in a table, and compared with the reference numbers."""
 
 import itertools
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _SOURCES = {
 
 
 class Agreement(NamedTuple):
-    """How a panel compares with its reference.
+    """An agreement says how a panel compares with its reference.
 
     Attributes:
         verdict: "agrees", "differs" or "not comparable".
@@ -40,7 +40,7 @@ class Agreement(NamedTuple):
 
 
 def table(panel: Panel, variant: str, result: xr.Dataset) -> pd.DataFrame:
-    """With the columns of the reference files."""
+    """Return a panel's points, with the columns of the reference files."""
     regret = result[panel.regret(variant)]
     regret = regret if panel.x == "t" else regret.isel(t=-1)
     regret = regret.transpose(..., "seed")
@@ -58,7 +58,7 @@ def table(panel: Panel, variant: str, result: xr.Dataset) -> pd.DataFrame:
 
 
 def table_by_series(panel: Panel, variant: str, result: xr.Dataset) -> pd.DataFrame:
-    """The same where added policies have axes of their own, whose labels join their names."""
+    """Return a panel's points, with the labels of an added policy's own axes in its name."""
     own_axes = [str(dim) for dim in result["regret"].dims[1:-2] if dim not in panel.sizes().dims]
     if not own_axes:
         return table(panel, variant, result)

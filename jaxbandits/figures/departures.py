@@ -1,4 +1,4 @@
-"""The policies as the replication's code has them, where that differs from its text.
+"""These policies follow the replication's code, where that differs from its text.
 
 They are written with public parts alone. The source is De Luisa's R code, at
 github.com/andrazdeluisa/reproducibility_challenge.
@@ -36,7 +36,7 @@ class RootlessLinTS(policies.LinearRule):
 
 
 def _bonus(node: Node, turn: Turn) -> Array:
-    """It is finite before the first pull, so there is no opening sweep."""
+    """Return a bonus that is finite before the first pull, so that there is no opening sweep."""
     return jnp.sqrt(2 * jnp.log(turn.clock + 1) / (node.count + 1))
 
 
@@ -73,7 +73,7 @@ def _prior_twice(cluster: Node, members: Any) -> Node:
 
 
 def published() -> dict[str, Policy]:
-    """By their names in the panels."""
+    """Return the policies that depart from the text, by their names in the panels."""
     return {
         "TSMax": policies.descend(policies.ts(), levels=1, summary=_prior_twice),
         "UCBC": policies.descend(LaplaceUCB(), levels=1, summary=_best_laplace_mean),

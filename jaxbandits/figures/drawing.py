@@ -1,4 +1,4 @@
-"""Drawing a panel."""
+"""A panel is drawn in the style of the papers' figures."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,7 +33,7 @@ COLORS = {
 
 
 class _Layout(NamedTuple):
-    """In inches, for letters of 10 points. Fixed, since working one out costs more than drawing."""
+    """A layout is fixed, in inches for 10-point letters: finding one costs more than drawing."""
 
     size: tuple[float, float]
     boxes: tuple[tuple[float, float, float, float], ...]  # left, bottom, width and height
@@ -49,7 +49,7 @@ def _layout(panel: Panel) -> _Layout:
 
 
 def _inches(size: Any) -> Any:
-    """The whole layout follows the user's size of letters."""
+    """Scale a length of the layout by the user's size of letters."""
     from matplotlib import rcParams
 
     return np.multiply(size, rcParams["font.size"] / 10)
@@ -62,14 +62,14 @@ def size_of(panel: Panel) -> np.ndarray:
 def alone(
     panel: Panel, variant: str, result: xr.Dataset, reference: pd.DataFrame | None = None
 ) -> "Figure":
-    """With the points of `reference` laid over ours if given."""
+    """Draw a panel in a figure of its own, with the points of `reference` over the curves."""
     figure = blank(tuple(size_of(panel)), layout="none")
     draw(figure, panel, variant, result, reference)
     return figure
 
 
 def shown(panel: Panel, variant: str, result: xr.Dataset) -> "Figure":
-    """In a figure that notebooks and `plt.show()` display."""
+    """Draw a panel in a figure that notebooks and `plt.show()` display."""
     import matplotlib.pyplot as plt
 
     figure = plt.figure(figsize=tuple(size_of(panel)), layout="none")
@@ -85,7 +85,7 @@ def draw(
     reference: pd.DataFrame | None = None,
     corner: Any = (0, 0),
 ) -> "list[Axes]":
-    """With its lower left `corner` so many inches into the figure. Returns the new axes."""
+    """Draw a panel whose lower left `corner` is so many inches in, and return its axes."""
     from matplotlib.ticker import MaxNLocator
 
     n_before = len(figure.axes)
@@ -111,7 +111,7 @@ def draw(
 
 
 def _fix_labels(ax: "Axes", width: float, height: float) -> None:
-    """Left to place themselves, they would measure every tick for every file."""
+    """Place the axis labels, which would otherwise measure every tick for every file."""
     ticks = ax.yaxis.get_major_formatter().format_ticks([*ax.yaxis.get_majorticklocs()])
     left = _inches(_TICK_LENGTH + _DIGIT_WIDTH * max(map(len, ticks)))
     ax.xaxis.set_label_coords(0.5, -_inches(_X_LABEL_DISTANCE) / height)

@@ -1,4 +1,4 @@
-"""The simulations that the claims are tested on. Each is run once, when it is first needed."""
+"""The claims are tested on these simulations. Each is run once, when it is first needed."""
 
 import functools
 import time
@@ -26,14 +26,14 @@ _TIMED_REPEATS = 7
 
 @stored_as("DrawForEachArm")
 class _DrawForEachArm(Rule):
-    """TS at the cost that the paper means. In `ts`, equal arms share a draw."""
+    """This is TS at the cost that the paper means. In `ts`, equal arms share a draw."""
 
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         return jnp.multiply(2, policies.ts().score(node, key, turn))  # only a bare draw is pooled
 
 
 class Evidence:
-    """`seeds` replaces the number of seeds of every simulation. `options` go to `simulate`."""
+    """Evidence keeps simulations. `seeds` replaces their own, and `options` go to `simulate`."""
 
     def __init__(self, seeds: int | None = None, **options: Any) -> None:
         self._seeds, self._options = seeds, options
@@ -50,7 +50,7 @@ class Evidence:
         return self._kept[name]
 
     def panel(self, name: str, variant: str = "published") -> xr.Dataset:
-        """With four times the paper's seeds, or 500 on the poster, where regret has a long tail."""
+        """Play a panel on four times the paper's seeds, or 500 for the poster's long tails."""
         panel = PANELS[name]
         variant = variant if panel.has_variants() else "published"
         if (key := f"{name}-{variant}") not in self._kept:
@@ -61,13 +61,13 @@ class Evidence:
     def regret(
         self, name: str, policy: str, variant: str = "published", **cell: Any
     ) -> xr.DataArray:
-        """Pseudo-regret by seed, at the last round unless `cell` names another."""
+        """Return pseudo-regret by seed, at the last round unless `cell` names another."""
         return self.panel(name, variant)["regret"].sel(
             {"policy": policy, "t": PANELS[name].horizon} | cell
         )
 
     def duel(self, name: str, variant: str) -> xr.DataArray:
-        """LinTSC and LinUCBC, which are too close for the seeds of a panel."""
+        """Play LinTSC and LinUCBC, which are too close for the seeds of a panel."""
         panel = PANELS[name]
         chosen = {
             key: policy for key, policy in panel.policies(variant).items() if key.endswith("C")
@@ -79,14 +79,14 @@ class Evidence:
         )
 
     def more_arms(self) -> xr.DataArray:
-        """TSC as N alone grows. In panel 1c the clusters grow in number with it."""
+        """Play TSC as N alone grows. In panel 1c the clusters grow in number with it."""
         env = sweep(envs.strong_dominance, n_arms=[100, 1000, 5000])
         return _last(
             self._simulate("more-arms", env, {"TSC": policies.tsc()}, 400, horizon=3000, record=1)
         ).squeeze("policy")
 
     def full_trees(self) -> xr.DataArray:
-        """HTS on the smallest and largest full binary tree of panel 1f, which are close too."""
+        """Play HTS on the smallest and the largest full binary tree of panel 1f."""
         env = sweep(
             lambda n_arms: envs.sorted_tree(n_arms, depth_of(n_arms, "log₂N")), n_arms=[5000, 50]
         )
@@ -95,7 +95,7 @@ class Evidence:
         ).squeeze("policy")
 
     def flat_on_tree(self) -> xr.DataArray:
-        """TS beside HTS on the instances of panel 2c, which leaves TS out."""
+        """Play TS beside HTS on the instances of panel 2c, which leaves TS out."""
         panel = PANELS["2c"]
         chosen = {"TS": policies.ts(), "HTS-L2": policies.hts(levels=2), "HTS-L3": policies.hts()}
         return _last(
@@ -103,14 +103,14 @@ class Evidence:
         )
 
     def opening(self) -> xr.DataArray:
-        """UCB1 beside uniform play, over as many rounds as panel 2b has arms."""
+        """Play UCB1 beside uniform play, over as many rounds as panel 2b has arms."""
         chosen = {"UCB1": policies.ucb1(), "uniform": policies.uniform()}
         return _last(
             self._simulate("opening", PANELS["2b"].env(), chosen, 100, horizon=1000, record=1)
         )
 
     def rewards_outside_unit(self) -> np.ndarray:
-        """Their share among LinTSC's rewards in panel 2d, by seed."""
+        """Return the share of LinTSC's rewards in panel 2d that lie outside [0, 1], by seed."""
         runs = (
             trace(PANELS["2d"].env(), policies.lin_tsc(), horizon=2000, seed=seed)
             for seed in range(min(self._seeds or 20, 20))
@@ -118,7 +118,7 @@ class Evidence:
         return np.array([((run["reward"] < 0) | (run["reward"] > 1)).mean() for run in runs])
 
     def epsilons(self, name: str) -> xr.Dataset:
-        """U-CUCB under each split, and UCB, over 20,000 rounds."""
+        """Play U-CUCB under each split, and UCB, over 20,000 rounds."""
         chosen = {"UCB": policies.ucb1(scale=3)} | {
             split: sweep(policies.u_cucb, epsilon=EPSILONS, scale=3, split=split)
             for split in ("uniform", "weighted")
@@ -135,7 +135,7 @@ class Evidence:
 
     @functools.cached_property
     def seconds(self) -> dict[str, dict[str, np.ndarray]]:
-        """Warm timings on this machine, in turns, on one instance of each of panels 2a to 2c."""
+        """Time warm calls of TS and TSC in turns, on one instance of each of panels 2a to 2c."""
         chosen = {"TS": _DrawForEachArm(), "TSC": policies.descend(_DrawForEachArm(), levels=1)}
         timings = {}
         for name in ("2a", "2b", "2c"):

@@ -1,4 +1,4 @@
-"""The statistical test behind every claim: does a ratio lie in the range that it says?"""
+"""Every claim is tested by whether a ratio lies in the range that it says."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ _RESAMPLES = 1000
 
 
 class Range(NamedTuple):
-    """A reading of words such as "the same" as bounds on a ratio."""
+    """A range reads words such as "the same" as bounds on a ratio."""
 
     low: float
     high: float
@@ -30,7 +30,7 @@ BOUNDED = Range(0, 1.05)  # over ten times the rounds, in which ln t grows by 23
 
 
 class Ratio(NamedTuple):
-    """`statistic` of samples that are paired by seed. By default, the ratio of two means."""
+    """A ratio is a `statistic` of samples paired by seed: by default one mean over another."""
 
     samples: tuple[Any, ...]
     statistic: Callable[..., Any] = lambda top, bottom: top.mean(axis=-1) / bottom.mean(axis=-1)

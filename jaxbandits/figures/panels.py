@@ -1,4 +1,4 @@
-"""What each panel simulates. Settings that the papers omit come from their authors' public code."""
+"""The panels' settings come from the papers and, where those omit one, their authors' code."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,7 @@ class Panel(NamedTuple):
         return not departures.published().keys().isdisjoint(self.policy_names)
 
     def regret(self, variant: str) -> str:
-        """The kind of regret that the reference numbers have."""
+        """Name the kind of regret that the reference numbers have."""
         return "realized_regret" if self.reference(variant) == "published" else "regret"
 
     def reference(self, variant: str) -> str:
@@ -80,7 +80,7 @@ class Panel(NamedTuple):
         )
 
     def sizes(self) -> xr.DataArray:
-        """The number of arms in each cell."""
+        """Return the number of arms in each cell."""
         if not isinstance(env := self.env(), Sweep):
             return xr.DataArray(env._size())
         grid = xr.DataArray(0, env.axes, list(env.axes))

@@ -1,4 +1,4 @@
-"""The claims and the panels as one self-contained HTML page."""
+"""The report is one self-contained HTML page, with the claims and the panels."""
 
 import base64
 import json
@@ -106,7 +106,7 @@ def _panels(evidence: Evidence, options: dict[str, Any]) -> Iterator[str]:
 
 
 def _epsilons(evidence: Evidence) -> Iterator[str]:
-    """A run has dropped the best arm if it plays it in under a tenth of its last 2,000 rounds."""
+    """Draw regret against ε, beside the share of runs that end up seldom playing the best arm."""
     colors = {
         "UCB": drawing.COLORS["UCB"],
         "uniform": drawing.COLORS["U-CUCB"],

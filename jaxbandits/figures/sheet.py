@@ -1,4 +1,4 @@
-"""A composed figure of the papers, from which the files of its panels are cut."""
+"""A sheet is a composed figure of the papers, from which the files of its panels are cut."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,7 @@ class Sheet:
         self._drawn: list[list[Axes]] = []
 
     def write(self, panel: Panel, variant: str, result: xr.Dataset) -> None:
-        """The panel's PNG and PDF and, if it is the last to come, the whole figure's."""
+        """Write the panel's PNG and PDF and, if it is the last to come, the whole figure's."""
         from matplotlib.transforms import Bbox
 
         row, column = divmod(self._panels.index(panel.name), self._n_columns)

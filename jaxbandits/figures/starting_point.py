@@ -1,4 +1,4 @@
-"""A panel of the papers as the start of a user's own experiment."""
+"""A panel of the papers can be the start of a user's own experiment."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Setup(NamedTuple):
-    """What a panel simulates. The first five are the arguments of `jb.simulate` of those names."""
+    """A setup is what a panel simulates. Its first five fields are arguments of `jb.simulate`."""
 
     env: Any
     policies: dict[str, Any]
@@ -43,17 +43,19 @@ class Setup(NamedTuple):
 
 
 def panel(name: str, *, variant: str = "published") -> Setup:
-    """The environment, policies, horizon and seeds of a panel, to add to or to change.
-
-    ```python
-    paper = jb.panel("2a")
-    chosen = paper.policies | {"KL-UCB": jb.policies.kl_ucb()}
-    paper.plot(jb.simulate(paper.env, chosen, horizon=paper.horizon, seeds=paper.seeds))
-    ```
+    """Return the environment, policies, horizon and seeds of a panel, to add to or to change.
 
     Args:
         name: "1a" to "1f", "2a" to "2f" or "p1" to "p4".
         variant: "published" follows the replication's code, and "textbook" its formulas.
+
+    Example:
+        >>> paper = jb.panel("2a")
+        >>> list(paper.policies), paper.horizon, paper.seeds
+        (['TS', 'TSC', 'TSMax', 'UCB1', 'UCBC'], 3000, 100)
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, {"TS": paper.policies["TS"]}, horizon=100, seeds=8)
+        >>> figure = paper.plot(result)
     """
     paper = panels.find(name)
     chosen = paper.policies(checks.choice("variant", variant, panels.VARIANTS))

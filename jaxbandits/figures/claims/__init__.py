@@ -1,4 +1,4 @@
-"""Every claim of the two papers about regret or cost. The statements are paraphrases."""
+"""These are paraphrases of every claim of the two papers about regret or cost."""
 
 from . import clustered, contextual, correlated
 

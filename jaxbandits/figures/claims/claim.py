@@ -1,4 +1,4 @@
-"""What a claim is: a ratio, and the range that it should lie in."""
+"""A claim is a ratio, and the range that it should lie in."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Claim(NamedTuple):
 
 
 def between(panels: Sequence[str], *pairs: tuple[str, str], variant: str = "published") -> Cases:
-    """One policy over another, at the end of each panel."""
+    """Compare one policy's regret with another's, at the end of each panel."""
     return lambda e: {
         f"{panel}, {top} / {bottom}": Ratio(
             (e.regret(panel, top, variant), e.regret(panel, bottom, variant))

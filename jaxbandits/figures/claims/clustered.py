@@ -1,4 +1,4 @@
-"""The claims of De Luisa (2022) on Bernoulli arms, by section."""
+"""De Luisa (2022) makes these claims on Bernoulli arms."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from .claim import Cases, Claim, between
 
 
 def _along(panel: str, policy: str, values: Sequence[float], base: float) -> Cases:
-    """One policy at some points of a panel's axis, over the same at `base`."""
+    """Compare a policy's regret at some points of a panel's axis with its regret at `base`."""
     x = PANELS[panel].x
     return lambda e: {
         f"{x} = {value} over {base}": Ratio(

@@ -1,4 +1,4 @@
-"""The claims of De Luisa (2022) on contextual arms, by section."""
+"""De Luisa (2022) makes these claims on contextual arms."""
 
 import math
 from collections.abc import Iterator

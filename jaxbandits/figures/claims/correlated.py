@@ -1,4 +1,4 @@
-"""The claims of the poster by Juneja et al. (2020)."""
+"""The poster by Juneja et al. (2020) makes these claims."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ def _growth(panels: Sequence[str], policy: str, per: Callable[[int], float] = la
 
 
 def _within_log_bound(e: Evidence) -> dict[str, Ratio]:
-    """Theorem 1 of Auer, Cesa-Bianchi and Fischer (2002), for rewards in a range of width 3."""
+    """Compare UCB with Theorem 1 of Auer, Cesa-Bianchi and Fischer (2002), for a range of 3."""
     cases = {}
     for name in POSTER:
         means, regret = PANELS[name].env().instance().means, e.regret(name, "UCB")
