@@ -8,6 +8,13 @@ import numpy as np
 import xarray as xr
 
 from .pulls import best_arm_rate, require_variable
+from .statistics import UNBOUNDED, Span
+
+_NEVER_NEGATIVE = ("regret", "simple_regret", "pulls", "best_pulls", "stopped_at", "matched")
+_SPANS = dict.fromkeys(_NEVER_NEGATIVE, (0.0, np.inf)) | {
+    "realized_regret": UNBOUNDED,
+    "best_arm_rate": (0.0, 1.0),
+}
 
 
 class PolicyRuns(NamedTuple):
@@ -50,6 +57,18 @@ def variable(result: xr.Dataset, name: str) -> xr.DataArray:
             stacklevel=3,
         )
     return values
+
+
+def span_of(values: xr.DataArray, default: Span = UNBOUNDED) -> Span:
+    """Give the least and the most that a run could have, as far as the result tells.
+
+    A variable that is only ever 0 or 1 is taken for a yes or a no.
+    """
+    found = np.asarray(values, float)
+    if ((found == 0) | (found == 1) | np.isnan(found)).all():
+        default = (0.0, 1.0)
+    low, high = values.attrs.get("span", _SPANS.get(str(values.name), default))
+    return float(np.nanmin(found, initial=low)), float(np.nanmax(found, initial=high))
 
 
 def other_dims(values: xr.DataArray) -> list[str]:

@@ -1,27 +1,46 @@
 """Statistics along the last axis of an array of runs, in which NaN is a run that does not exist."""
 
-from collections.abc import Sequence
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from ..core import checks
+
+Span = tuple[float, float]  # the least and the most that a run can give
+
+UNBOUNDED = (-np.inf, np.inf)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Let too few runs, or equal ones, give NaN without a warning."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield
 
 
 def count(runs: np.ndarray) -> np.ndarray:
     return (~np.isnan(runs)).sum(axis=-1)
 
 
-@np.errstate(invalid="ignore")
+@_quietly()
 def mean(runs: np.ndarray) -> np.ndarray:
-    return np.nansum(runs, axis=-1) / count(runs)
+    return np.nanmean(runs, axis=-1)
 
 
-@np.errstate(invalid="ignore", divide="ignore")
+@_quietly()
 def deviation(runs: np.ndarray) -> np.ndarray:
-    """The sample's standard deviation. It is NaN for fewer than two runs."""
-    squares = np.where(np.isnan(runs), 0, (runs - mean(runs)[..., None]) ** 2)
-    return np.sqrt(squares.sum(axis=-1) / np.maximum(count(runs) - 1, 0))
+    """The sample's standard deviation is NaN for fewer than two runs."""
+    return np.nanstd(runs, axis=-1, ddof=1)
+
+
+@_quietly()
+def quantiles(runs: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """The result has the shares along its first axis."""
+    return np.nanquantile(runs, shares, axis=-1)
 
 
 def require_level(level: float) -> None:
@@ -32,28 +51,101 @@ def require_level(level: float) -> None:
 def margin(runs: np.ndarray, level: float) -> np.ndarray:
     """Half the width of Student's interval for the mean."""
     require_level(level)
-    return stdtrit(count(runs) - 1, (1 + level) / 2) * deviation(runs) / np.sqrt(count(runs))
+    t = scipy.stats.t.ppf((1 + level) / 2, count(runs) - 1)
+    return t * deviation(runs) / np.sqrt(count(runs))
 
 
-@np.errstate(invalid="ignore")
-def quantiles(runs: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """With the shares along the first axis."""
-    found, some = np.full((len(shares), *runs.shape[:-1]), np.nan), count(runs) > 0
-    if some.any():
-        found[:, some] = np.nanquantile(runs[some], shares, axis=-1)
-    return found
+class Sample(NamedTuple):
+    """Independent values are known here by their number, their mean and two central moments."""
+
+    size: Any
+    mean: Any
+    variance: Any
+    third: Any
+
+    @classmethod
+    @_quietly()
+    def of(cls, runs: np.ndarray) -> "Sample":
+        distances = runs - mean(runs)[..., None]
+        squares = distances**2
+        return cls(count(runs), mean(runs), mean(squares), mean(squares * distances))
+
+    @_quietly()
+    def interval(self, level: float, span: Span = UNBOUNDED) -> tuple[np.ndarray, np.ndarray]:
+        """Give the ends of an interval for the mean, which stay inside `span`.
+
+        If the span is finite, each end allows for one more value at that end of the span. For
+        values of 0 and 1 that is Clopper and Pearson's interval, to a close approximation.
+
+        Otherwise it is Student's, with t + k·t² in place of t on the side of the longer tail,
+        where k is the skewness of the mean. That is over twice Edgeworth's correction, since the
+        samples that miss the mean are those that show too little of the tail.
+        """
+        require_level(level)
+        tail = (1 - level) / 2
+        if np.isfinite(span).all():
+            low, high = self._with(span[0]).ppf(tail), self._with(span[1]).isf(tail)
+            low, high = np.minimum(low, self.mean), np.maximum(high, self.mean)
+        else:
+            t = scipy.stats.t.isf(tail, self.size - 1)
+            low = self.mean - self._error * (t + np.maximum(-self._lean, 0) * t**2)
+            high = self.mean + self._error * (t + np.maximum(self._lean, 0) * t**2)
+        return np.clip(low, *span), np.clip(high, *span)
+
+    @_quietly()
+    def p_value(self, span: Span = UNBOUNDED) -> np.ndarray:
+        """Give one less the level at which `interval` just reaches 0."""
+        if np.isfinite(span).all():
+            tail = np.minimum(self._with(span[0]).cdf(0), self._with(span[1]).sf(0))
+            return np.minimum(2 * tail, 1)
+        errors = np.where(self.mean == 0, 0, abs(self.mean) / self._error)
+        lean = np.maximum(-np.sign(self.mean) * self._lean, 0)
+        t = np.where(lean > 0, 2 * errors / (1 + np.sqrt(1 + 4 * lean * errors)), errors)
+        return 2 * scipy.stats.t.sf(t, self.size - 1)
+
+    @_quietly()
+    def without_chance_skew(self) -> "Sample":
+        """Drop a skew that is within two standard errors of a normal sample's."""
+        n = self.size
+        by_chance = np.sqrt(6 * (n - 2) / ((n + 1) * (n + 3))) * self.variance**1.5
+        return self._replace(third=np.where(abs(self.third) > 2 * by_chance, self.third, 0))
+
+    @property
+    @_quietly()
+    def rests_on_few(self) -> np.ndarray:
+        """Say whether a few outlying values carry the mean, so that worse ones may be unseen."""
+        is_skewed = abs(self._lean) > np.maximum(0.25, 2 / np.sqrt(self.size))
+        return is_skewed & (self._error > 0.02 * abs(self.mean))
+
+    @property
+    def _error(self) -> np.ndarray:
+        return np.sqrt(self.variance / (self.size - 1))
+
+    @property
+    def _lean(self) -> np.ndarray:
+        """The skewness of the mean is 1 if one value lies above equal ones, and 0 if symmetric."""
+        skewness = self.third / self.variance**1.5 * np.sqrt(self.size - 1) / (self.size - 2)
+        return np.where((self.size > 2) & (self.variance > 0), skewness, 0)
+
+    def _with(self, value: float) -> Any:
+        """Fit three moments of the mean under flat Dirichlet weights, with one more value."""
+        size, step = self.size + 1, (value - self.mean) / (self.size + 1)
+        variance = self.size * (self.variance / size + step**2)
+        third = self.size * ((self.third - 3 * step * self.variance) / size + (size - 2) * step**3)
+        skewness = np.where(variance > 0, 2 * third / variance**1.5, 0) * np.sqrt(size + 1)
+        scale = np.maximum(np.sqrt(variance / (size + 1)), np.finfo(float).tiny)
+        return scipy.stats.pearson3(skewness / (size + 2), self.mean + step, scale)
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def p_value(gaps: np.ndarray) -> np.ndarray:
-    """Of the two-sided t-test that their mean is 0."""
-    middle, n_runs = mean(gaps), count(gaps)
-    statistic = np.where(middle == 0, 0, abs(middle) * np.sqrt(n_runs) / deviation(gaps))
-    return np.where(n_runs > 1, 2 * stdtr(n_runs - 1, -statistic), np.nan)
+def interval(
+    runs: np.ndarray, level: float, span: Span = UNBOUNDED
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the ends of an interval for the mean that allows for skew and for rare values."""
+    return Sample.of(runs).interval(level, span)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's step-down adjustment. A NaN is no test, and does not count as one."""
+    """Adjust p-values by Holm's step-down method. A NaN is no test, and does not count as one."""
     order = np.argsort(p_values)[: count(p_values)]
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))

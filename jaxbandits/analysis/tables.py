@@ -6,25 +6,42 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtr, ndtri
 
 from ..core import checks
 from ..engine.identification import unstopped_in_words
 from . import statistics
-from .selection import PolicyRuns, select, variable
+from .selection import PolicyRuns, select, span_of, variable
+from .statistics import Sample, Span
 
 
 def summary(
     result: xr.Dataset, *, y: str = "regret", t: int | None = None, level: float = 0.95
 ) -> pd.DataFrame:
-    """For each policy and cell: the mean of `y`, its interval (`low`, `high`), sd and median.
+    """Summarise `y` over the seeds, for each policy and cell.
 
-    They are taken at round `t` or the last, over the runs that exist, which `seeds` counts.
-    Where policies have different grids, each has one row along an axis that it does not depend on,
-    with NaN as the label.
+    The columns are the `mean`, its interval (`low`, `high`), the `sd`, the `median`, and the number
+    of `seeds` that have a run. Where policies have different grids, each has one row along an axis
+    that it does not depend on, with NaN as the label.
 
-    Runs of `identify` that have not stopped are warned of, and counted as `unstopped`. For the
-    `value` of `replay`, the interval also holds the noise of the log, which all seeds share.
+    The interval is Student's, lengthened on the side to which the runs are skewed. For a share,
+    such as `correct`, and other values between known limits, it allows for one more run at either
+    limit, as Clopper and Pearson's does. For the `value` of `replay` it also holds the noise of the
+    log, which all seeds share.
+
+    Two more columns appear where they apply. `few_runs_carry_mean` marks a row with a few outlying
+    runs: rarer and larger ones may be unseen, so its interval may be too short, and it needs more
+    seeds. `unstopped` counts the runs of `identify` that have not stopped.
+
+    Args:
+        y: Any variable of the result.
+        t: A recorded round, by default the last.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
+        >>> row = jb.analysis.summary(result).loc["TS"]
+        >>> print(row["low"] < row["mean"] < row["high"])
+        True
     """
     values = variable(result, y)
     axes, policies, _ = select(result, values, t=t, repeat_along_one_grid=True)
@@ -34,17 +51,19 @@ def summary(
         others = select(result, _beside(values, result, name), repeat_along_one_grid=True).policies
         return np.concatenate([policy.runs[policy.exists] for policy in others])
 
-    mean, half = statistics.mean(runs), statistics.margin(runs, level)
+    sample, span = Sample.of(runs), span_of(values)
     if _is_replayed(result, y):
-        half = ndtri((1 + level) / 2) * _replay_error(runs, beside_runs("standard_error"))
+        span = span_of(values, (0, 1))
+        sample = _as_rows(runs, beside_runs("standard_error"), beside_runs("matched"), span)
+    low, high = sample.interval(level, span)
     columns = {
-        "mean": mean,
-        "low": mean - half,
-        "high": mean + half,
+        "mean": sample.mean,
+        "low": low,
+        "high": high,
         "sd": statistics.deviation(runs),
         "median": statistics.quantiles(runs, [0.5])[0],
         "seeds": statistics.count(runs),
-    }
+    } | _caution(sample, span)
     if _warns_of_unstopped(result, y):
         columns["unstopped"] = (beside_runs("stopped") == 0).sum(axis=-1)
     return _table(columns, axes, policies, level)
@@ -59,15 +78,26 @@ def compare(
     level: float = 0.95,
     correction: Literal["holm"] | None = None,
 ) -> pd.DataFrame:
-    """Each other policy less `baseline`, paired by seed: below 0 means less regret.
+    """Subtract `baseline` from each other policy, seed by seed: below 0 means less regret.
 
-    The columns are the mean `difference`, its interval (`low`, `high`), the `p_value` of the paired
-    t-test, the `ratio` of the means, and the share of seeds on which the policy is `lower`. All use
-    only the seeds that both have. If that leaves any out, a column `seeds` counts the rest.
+    The columns are the mean `difference`, its interval (`low`, `high`), the `p_value`, the `ratio`
+    of the means, and the share of seeds on which the policy is `lower`. The interval and the
+    p-value are the paired t-test's, unless the differences are clearly skewed or lie between known
+    limits. Then the interval is that of `summary`, and the p-value agrees with it.
+
+    All use only the seeds that both have. If that leaves any out, a column `seeds` counts the rest.
+    `few_runs_carry_mean` is as in `summary`.
 
     Args:
         correction: "holm" adds `p_adjusted`, which bounds the chance of any false finding among
             all the rows. The intervals stay those of each row alone.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> policies = {"TS": jb.policies.ts(), "UCB1": jb.policies.ucb1()}
+        >>> result = jb.simulate(env, policies, horizon=100, seeds=8)
+        >>> list(jb.analysis.compare(result, baseline="TS").index)
+        ['UCB1']
     """
     values = variable(result, y)
     checks.choice("baseline", baseline, map(str, values["policy"].values))
@@ -86,22 +116,22 @@ def compare(
             "A paired comparison needs runs with the same seeds, cells and round (t=)."
         )
     own, base = np.concatenate([pair.runs[pair.exists] for pair in pairs]).swapaxes(0, 1)
-    gaps = own - base
-    mean, half = statistics.mean(gaps), statistics.margin(gaps, level)
-    p_value = statistics.p_value(gaps)
-    if _is_replayed(result, y):
-        errors = _beside(values, result, "standard_error")
-        others = _pairs(select(result, errors, repeat_along_one_grid=not correction)[1], baseline)
-        both = np.concatenate([pair.runs[pair.exists] for pair in others]).swapaxes(0, 1)
-        error = _replay_error(gaps, np.hypot(*both))
-        half = ndtri((1 + level) / 2) * error
-        p_value = 2 * ndtr(-abs(mean) / np.maximum(error, 1e-300))
-    columns = {
-        "difference": mean,
-        "low": mean - half,
-        "high": mean + half,
-        "p_value": p_value,
-    }
+
+    def beside_pairs(name: str) -> np.ndarray:
+        others = select(result, _beside(values, result, name), repeat_along_one_grid=not correction)
+        both = _pairs(others.policies, baseline)
+        return np.concatenate([pair.runs[pair.exists] for pair in both]).swapaxes(0, 1)
+
+    gaps, is_replayed = own - base, _is_replayed(result, y)
+    least, most = span_of(values, (0, 1)) if is_replayed else span_of(values)
+    sample, span = Sample.of(gaps), (least - most, most - least)
+    if is_replayed:
+        errors, rows = np.hypot(*beside_pairs("standard_error")), beside_pairs("matched")
+        sample = _as_rows(gaps, errors, rows.min(axis=0), span)
+    elif np.isinf(span).any():  # like policies differ symmetrically, however skewed each is
+        sample = sample.without_chance_skew()
+    low, high = sample.interval(level, span)
+    columns = {"difference": sample.mean, "low": low, "high": high, "p_value": sample.p_value(span)}
     if correction:
         columns["p_adjusted"] = statistics.holm(columns["p_value"])
     with np.errstate(divide="ignore", invalid="ignore"):  # an oracle has no regret
@@ -109,7 +139,13 @@ def compare(
     columns["lower"] = statistics.mean(np.where(np.isnan(gaps), np.nan, gaps < 0))
     if np.isnan(gaps).any():
         columns["seeds"] = statistics.count(gaps)
-    return _table(columns, axes, pairs, level)
+    return _table(columns | _caution(sample, span), axes, pairs, level)
+
+
+def _caution(sample: Sample, span: Span) -> dict[str, np.ndarray]:
+    """Mark the rows whose interval may be too short. Between known limits, none is."""
+    is_doubtful = sample.rests_on_few & np.isinf(span).any()
+    return {"few_runs_carry_mean": is_doubtful} if is_doubtful.any() else {}
 
 
 def _warns_of_unstopped(result: xr.Dataset, y: str) -> bool:
@@ -126,14 +162,16 @@ def _is_replayed(result: xr.Dataset, y: str) -> bool:
 
 
 def _beside(values: xr.DataArray, result: xr.Dataset, name: str) -> xr.DataArray:
-    """Another variable, for just the runs that `values` has. One that is unknown is infinite."""
+    """Take another variable for just the runs that `values` has. An unknown one is infinite."""
     return variable(result, name).astype(float).fillna(np.inf).where(values.notnull())
 
 
-def _replay_error(runs: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """More seeds do not lengthen the log, so their mean is credited with one run's rows alone."""
+def _as_rows(runs: np.ndarray, errors: np.ndarray, rows: np.ndarray, span: Span) -> Sample:
+    """Credit the mean of replays with one run's rows alone, as seeds do not lengthen the log."""
+    size = statistics.mean(rows)
+    of_a_row = statistics.mean(np.minimum(errors**2 * rows, np.ptp(span) ** 2 / 4))
     between_seeds = np.nan_to_num(statistics.deviation(runs) ** 2 / statistics.count(runs))
-    return np.sqrt(statistics.mean(errors**2) + between_seeds)
+    return Sample(size, statistics.mean(runs), of_a_row + size * between_seeds, 0)
 
 
 def _pairs(policies: list[PolicyRuns], baseline: str) -> list[PolicyRuns]:
@@ -146,7 +184,7 @@ def _pairs(policies: list[PolicyRuns], baseline: str) -> list[PolicyRuns]:
 
 
 def _paired(policy: PolicyRuns, base: PolicyRuns) -> PolicyRuns:
-    """With the runs of the two side by side before the seed, where both exist."""
+    """Put the runs of the two side by side before the seed, where both exist."""
     runs = np.stack(np.broadcast_arrays(policy.runs, base.runs), axis=-2)
     runs = np.where(np.isnan(runs).any(axis=-2, keepdims=True), np.nan, runs)
     exists = np.broadcast_to(policy.exists, runs.shape[:-2])

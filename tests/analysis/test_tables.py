@@ -4,6 +4,7 @@ import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import stats
 from support import final
 
@@ -18,11 +19,109 @@ from jaxbandits.files.experiment import Experiment
 from .examples import BOTH, FEW, GRIDS, MANY, ODD
 
 
-def test_summary_has_students_interval(result):
+def lengthened(runs, level=0.95):
+    """Student's interval, with t + k t² on the side of the longer tail."""
+    t, k = stats.t.ppf((1 + level) / 2, len(runs) - 1), stats.skew(runs, bias=False)
+    extra = np.clip(k / np.sqrt(len(runs)) * t**2, [-np.inf, 0], [0, np.inf])
+    return runs.mean() + stats.sem(runs) * (np.array([-t, t]) + extra)
+
+
+def repeats(name, *runs, **attrs):
+    """A result with a policy for each array, whose rows are repeats of one experiment."""
+    coords = {"policy": [*"ab"[: len(runs)]], "repeat": range(len(runs[0]))}
+    coords["seed"] = range(runs[0].shape[1])
+    return xr.Dataset({name: (tuple(coords), np.stack(runs), attrs)}, coords)
+
+
+def coverage(table, truth):
+    return ((table["low"] <= truth) & (truth <= table["high"])).mean()
+
+
+@pytest.fixture(scope="module")
+def rarely_large():
+    """The regrets of UCB1 at a scale of 0.3 on (0.6, 0.4), where a few runs lose the best arm."""
+    rng, means = np.random.default_rng(0), np.array([[0.6], [0.4]])
+    pulls, wins = np.ones((2, 5000)), 1.0 * (rng.random((2, 5000)) < means)
+    for t in range(2, 5000):
+        scores = wins / pulls + 0.3 * np.sqrt(2 * np.log(t) / pulls)
+        played = (scores[1] > scores[0]) == [[False], [True]]
+        pulls += played
+        wins += played & (rng.random(5000) < means)
+    return 0.2 * pulls[1]
+
+
+def test_summary_lengthens_students_interval_towards_the_skew(result):
     row = analysis.summary(result, t=100, level=0.9).loc[ODD, 0.5, 1]
     runs = result["regret"].sel(policy=ODD, share=0.5, scale=1, t=100).values
-    interval = stats.ttest_1samp(runs, 0).confidence_interval(0.9)
-    np.testing.assert_allclose(row, [runs.mean(), *interval, runs.std(ddof=1), np.median(runs), 30])
+    expected = [runs.mean(), *lengthened(runs, 0.9), runs.std(ddof=1), np.median(runs), 30]
+    np.testing.assert_allclose(row[:6].astype(float), expected)
+
+
+@pytest.mark.parametrize(
+    ("law", "seeds", "least"),
+    [
+        (stats.norm(), 3, 0.94),
+        (stats.norm(), 100, 0.94),
+        (stats.expon(), 5, 0.93),
+        (stats.lognorm(1), 20, 0.92),
+        (stats.lognorm(1), 100, 0.94),
+        (stats.poisson(0.05), 100, 0.94),
+    ],
+)
+def test_a_summary_covers_the_mean_of_skewed_and_short_samples(law, seeds, least):
+    runs = law.rvs((2000, seeds), random_state=0)
+    for sign in (1, -1):
+        table = analysis.summary(repeats("x", sign * runs), y="x")
+        assert least < coverage(table, sign * law.mean()) < 0.995
+
+
+def test_rare_large_regrets_lengthen_the_interval_and_are_marked(rarely_large):
+    runs, truth = np.random.default_rng(1).choice(rarely_large, (2000, 100)), rarely_large.mean()
+    table = analysis.summary(repeats("regret", runs))
+    students = pd.DataFrame(stats.ttest_1samp(runs, 0, axis=1).confidence_interval()._asdict())
+    # The samples that still miss hold no large regret at all.
+    assert 1 - coverage(table, truth) < 2 / 3 * (1 - coverage(students, truth))
+    assert table["few_runs_carry_mean"][runs.max(axis=1) > 100].all() and table["low"].min() >= 0
+    steady = np.random.default_rng(2).normal(truth, 1, runs.shape)
+    assert "few_runs_carry_mean" not in analysis.summary(repeats("regret", steady))
+
+    table = analysis.compare(repeats("regret", steady, runs), "a")
+    t_tests = stats.ttest_rel(runs, steady, axis=1).pvalue
+    assert (table["p_value"] < 0.05).mean() < 2 / 3 * (t_tests < 0.05).mean()
+    assert (table["p_value"] < 0.05).equals((table["low"] > 0) | (table["high"] < 0))
+
+
+@pytest.mark.parametrize("seeds", [5, 30, 100])
+def test_the_interval_of_a_share_covers_every_true_share(seeds):
+    wins, truth = np.arange(seeds + 1), np.linspace(0.001, 0.999, 500)[:, None]
+    table = analysis.summary(repeats("correct", np.arange(seeds) < wins[:, None]), y="correct")
+    holds = (table["low"].values <= truth) & (truth <= table["high"].values)
+    assert (stats.binom.pmf(wins, seeds, truth) * holds).sum(axis=1).min() > 0.945
+    exact = [stats.binomtest(x, seeds).proportion_ci() for x in wins]
+    np.testing.assert_allclose(table[["low", "high"]], exact, atol=0.15 / seeds)
+
+
+def test_a_rare_simple_regret_is_covered_and_no_regret_stays_none():
+    runs = 0.2 * (np.random.default_rng(0).random((1000, 100)) < 0.007)
+    table = analysis.summary(repeats("simple_regret", runs, span=[0, 0.2]), y="simple_regret")
+    assert coverage(table, 0.2 * 0.007) > 0.94
+    assert not analysis.summary(repeats("regret", 0 * runs))[["low", "high"]].any(axis=None)
+
+
+@pytest.mark.parametrize("seeds", [5, 100])
+@pytest.mark.parametrize("shares", [(0.995, 0.985), (0.9, 0.6), (0.5, 0.5)])
+def test_a_difference_of_shares_is_covered(shares, seeds):
+    runs = np.random.default_rng(0).random((2, 1000, seeds)) < np.reshape(shares, (2, 1, 1))
+    table = analysis.compare(repeats("correct", *runs), "a", y="correct")
+    assert coverage(table, shares[1] - shares[0]) > 0.94
+    assert (table["p_value"] < 0.05).equals((table["low"] > 0) | (table["high"] < 0))
+
+
+@pytest.mark.parametrize("seeds", [3, 10, 100])
+def test_equal_policies_with_skewed_regrets_are_seldom_told_apart(seeds):
+    runs = np.random.default_rng(0).lognormal(size=(2, 2000, seeds))
+    table = analysis.compare(repeats("regret", *runs), "a", correction="holm")
+    assert 0.01 < (table["p_value"] < 0.05).mean() < 0.06 and table["p_adjusted"].min() > 0.05
 
 
 def test_compare_is_the_paired_t_test(result):
@@ -101,7 +200,7 @@ def test_an_axis_may_share_a_name_with_a_column_or_an_option(name):
 def test_a_summary_counts_the_runs_that_exist():
     alone = pd.concat([analysis.summary(FEW), analysis.summary(MANY)])
     pd.testing.assert_frame_equal(analysis.summary(BOTH), alone)
-    interval = stats.ttest_1samp(final(FEW)[0], 0).confidence_interval()
+    interval = lengthened(final(FEW).values[0])
     np.testing.assert_allclose(alone.loc["TS", ["low", "high", "seeds"]], [*interval, 10])
 
 
