@@ -52,6 +52,7 @@ class Problem(eqx.Module):
         feature_dim: The length of an arm's features, 0 where there are none.
         places: How many arms a round shows, or 0 if an action is a single arm.
         timing: When feedback arrives, or None if it does at once.
+        normal: Whether each reward is known to be its mean plus normal noise.
     """
 
     available: Bool[Array, " arm"]
@@ -67,6 +68,7 @@ class Problem(eqx.Module):
     feature_dim: int = _later(0, static=True)
     places: int = _later(0, static=True)
     timing: Timing | None = _later()
+    normal: bool = _later(False, static=True)
     # The loop sets these. Since they travel with the problem, they pass through any wrapper.
     _in_lanes: bool = _later(False, static=True)
     _unhidden: Bool[Array, " arm"] | None = _later()

@@ -19,6 +19,8 @@ from .explain import explained
 from .options import Options
 from .plan import Plan, make_plan
 
+_SEEDS_MEASURED = 16  # for the widest gap, where each seed has its own means
+
 
 def identify(
     env: Any,
@@ -46,6 +48,9 @@ def identify(
     require_decidable(plan, "identify")
     options = Options(folder, memory, devices, client, progress, trust_folder)
     result = execute(plan, checks.seeds(seeds), options)
+    drawn = (env.instance(result["seed"].values[:_SEEDS_MEASURED]) for env in plan.envs.cells)
+    widest = max(np.ptp(instances.means, axis=-1).max() for instances in drawn)
+    result["simple_regret"].attrs["span"] = [0.0, float(widest)]  # for its interval
     if cut_short := unstopped_in_words(result["stopped"]):
         warnings.warn(
             f"{cut_short} had not stopped by round {plan.recording.horizon:,}. They name their "

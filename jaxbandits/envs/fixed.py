@@ -89,7 +89,7 @@ def gaussian(
     checks.everywhere("sd", sd, sd >= 0, "be at least 0")
     arms = kinds.GaussianArms.of(means, np.broadcast_to(sd, means.shape))
     settings = {"kind": "gaussian", "means": means, "sd": sd}
-    return fixed(settings, arms, len(means), UNBOUNDED, clusters, names)
+    return fixed(settings, arms, len(means), UNBOUNDED, clusters, names, normal=True)
 
 
 def histograms(
@@ -167,7 +167,7 @@ def linear(
     arrays: Any = theta.T, sd, None if pool is None else pool.T
     arms = kinds.LinearArms(*arrays)
     settings = {"kind": "linear", "theta": theta, "sd": sd, "contexts": pool}
-    return fixed(settings, arms, n_arms, UNBOUNDED, clusters, names, context_dim=dim)
+    return fixed(settings, arms, n_arms, UNBOUNDED, clusters, names, context_dim=dim, normal=True)
 
 
 def classification(features: ArrayLike, labels: ArrayLike, clusters: Any = None) -> Environment:

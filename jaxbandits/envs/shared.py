@@ -174,9 +174,8 @@ def _shared(kind: str, features: Any, theta: Any, sd: Any) -> Environment:
         {} if sd is None else {"sd": sd}
     )
     reward_range = (0, 1) if sd is None else UNBOUNDED
-    env = fixed(
-        settings, arms, len(rows), reward_range, None, None, features=known, feature_dim=len(theta)
-    )
+    shown = {"features": known, "feature_dim": len(theta), "normal": sd is not None}
+    env = fixed(settings, arms, len(rows), reward_range, None, None, **shown)
     if callable(features) and sd is not None:
         precision.require(products, sd, env.instance().problem)
     return env
@@ -221,4 +220,5 @@ def wheel(radius: float) -> Environment:
     Riquelme, Tucker and Snoek (2018).
     """
     settings: dict[str, Any] = {"kind": "wheel", "radius": checks.number("radius", radius, 0, 1)}
-    return fixed(settings, WheelArms(settings["radius"]), 5, UNBOUNDED, None, None, context_dim=2)
+    arms = WheelArms(settings["radius"])
+    return fixed(settings, arms, 5, UNBOUNDED, None, None, context_dim=2, normal=True)

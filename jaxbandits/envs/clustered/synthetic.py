@@ -120,7 +120,9 @@ class LinearClusters(_Synthetic):
         centroids = streams.normal(seeds, "centroids", self.dim, self.n_clusters)
         offsets = streams.normal(seeds, "offsets", self.dim, self.n_arms)
         theta = np.take_along_axis(centroids, labels[:, None], axis=2) + self.spread * offsets
-        problem = problem_of(self.n_arms, UNBOUNDED, tree=build(labels[None]), context_dim=self.dim)
+        problem = problem_of(
+            self.n_arms, UNBOUNDED, tree=build(labels[None]), context_dim=self.dim, normal=True
+        )
         return Instance(problem, LinearArms(theta))
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -37,6 +38,12 @@ class Stopping(Decider):
 
     def check(self, problem: Problem) -> None:
         self.inner.check(problem)
+        if not (problem.normal or np.isfinite(problem.reward_range).all()):
+            raise ValueError(
+                "these rewards are unbounded and not known to be normal. If they are skewed, its "
+                "stopping rule names a wrong arm far more often than delta. Give the environment "
+                "a reward_range, or pass normal=True if they are normal"
+            )
 
     def init(self, problem: Problem) -> _Test:
         require_all_arms(problem)
@@ -67,6 +74,14 @@ class Stopping(Decider):
             return None
         is_named = lax.iota(jnp.int32, len(inner)) == state.named
         return jnp.where(state.named == UNDECIDED, inner, is_named.astype(jnp.float32))
+
+
+@stored_as("StoppingOnNormalRewards")
+class StoppingOnNormalRewards(Stopping):
+    """The user has said that unbounded rewards are normal."""
+
+    def check(self, problem: Problem) -> None:
+        self.inner.check(problem)
 
 
 class _Track(NamedTuple):
@@ -137,16 +152,27 @@ class TopTwoThompson(Policy):
 
 
 @over_sweeps
-def stopping(policy: Any, *, delta: float) -> Policy:
+def stopping(policy: Any, *, delta: float, normal: bool = False) -> Policy:
     """Play `policy` until the arm with the best mean is proved the best, and then name that arm.
 
     With a that arm, and m the pooled mean of a and b, it stops in round t if for every other b
 
         n_a kl(mean_a, m) + n_b kl(mean_b, m) > ln((ln t + 1) / delta).
 
-    This threshold is the paper's practical one: no proof says that it errs at most `delta` of the
-    time. Bounded rewards are rescaled to [0, 1] for the Bernoulli kl. Unbounded ones are taken to
-    be normal, with variances that are estimated.
+    Bounded rewards are rescaled to [0, 1] for the Bernoulli kl, which is cautious for rewards
+    between the ends. For normal ones the left side is (ν - ½)/2 · ln(1 + W²/ν), where W is Welch's
+    statistic and ν the smaller count less 1. That tends to the Gaussian kl's W²/2.
+
+    The threshold is the paper's practical one. It has no proof, and its measured error stays below
+    `delta`. Between equal best arms a run may never stop.
+
+    Args:
+        delta: The chance of naming a wrong arm that you accept.
+        normal: Say that the unbounded rewards of an environment of your own are normal. Without
+            it they are refused, since skewed ones break the rule.
+
+    Example:
+        >>> policy = jb.policies.stopping(jb.policies.top_two_ts(), delta=0.05)
 
     Garivier and Kaufmann (2016).
     """
@@ -154,17 +180,21 @@ def stopping(policy: Any, *, delta: float) -> Policy:
         raise ValueError(f"delta must be at least 1e-30 and below 1, such as 0.05; got {delta}")
     if isinstance(inner := wrappable(policy, "stopping"), Decider):
         raise ValueError("stopping cannot take a policy that stops already, by a rule of its own")
-    return Stopping(inner, delta)
+    return (StoppingOnNormalRewards if normal else Stopping)(inner, delta)
 
 
-def track_and_stop(*, delta: float) -> Policy:
+def track_and_stop(*, delta: float, normal: bool = False) -> Policy:
     """Play the arm furthest below its optimal share at the means so far, under `stopping`.
 
-    The least pulled arm goes first while it has no pulls, or at most √t - K/2.
+    The least pulled arm goes first while it has no pulls, or at most √t - K/2. The shares are
+    found afresh in each round, to about 1e-4. The arguments are those of `stopping`.
+
+    Example:
+        >>> policy = jb.policies.track_and_stop(delta=0.05)
 
     Garivier and Kaufmann (2016), with D-tracking.
     """
-    return stopping(Tracking(), delta=delta)
+    return stopping(Tracking(), delta=delta, normal=normal)
 
 
 def top_two_ts(*, beta: float = 0.5) -> Policy:
@@ -172,6 +202,9 @@ def top_two_ts(*, beta: float = 0.5) -> Policy:
 
     That takes ever longer, so after 16 redraws the challenger is the arm against which the winner
     has the least evidence, as `stopping` measures it. It has no stopping rule of its own.
+
+    Example:
+        >>> policy = jb.policies.top_two_ts(beta=0.5)
 
     Russo (2016).
     """

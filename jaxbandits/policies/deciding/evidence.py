@@ -21,7 +21,7 @@ _SERIES_BELOW = 0.2
 
 
 class Samples(NamedTuple):
-    """Each arm's rewards so far."""
+    """This sums up each arm's rewards so far."""
 
     pulls: Int[Array, "*arm"]
     totals: Sum
@@ -52,7 +52,7 @@ class Samples(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """The arm with the best mean, against the others. Of several that tie, the last leads."""
+    """The arm with the best mean leads, and the others are its rivals. In a tie the last leads."""
 
     is_leader: Bool[Array, " arm"]
     is_rival: Bool[Array, " arm"]
@@ -95,7 +95,7 @@ def by_family(
 
 
 class Meeting(NamedTuple):
-    """The Bernoulli divergences of a better and a worse mean from their pooled mean."""
+    """A better and a worse mean each have a Bernoulli divergence from their pooled mean."""
 
     better: Array
     worse: Array
@@ -115,7 +115,7 @@ class Meeting(NamedTuple):
 
 
 def _excess(z: Array) -> Array:
-    """(1 + z) ln(1 + z) - z. Near 0 the formula cancels, and close means would be lost."""
+    """Compute (1 + z) ln(1 + z) - z, by a series near 0, where the formula cancels."""
     series = jnp.zeros_like(z)
     for power in range(8, 1, -1):
         series = 1 / (power * (power - 1)) - z * series
@@ -124,13 +124,13 @@ def _excess(z: Array) -> Array:
 
 
 def bernoulli_evidence(better: Array, n_better: Array, worse: Array, n_worse: Array) -> Array:
-    """The log of the likelihood ratio against the two means being equal."""
+    """Give the log of the likelihood ratio against the two means being equal."""
     meeting = Meeting.of(better, jnp.minimum(worse, better), n_worse / jnp.maximum(n_better, 1))
     return jnp.where(n_better > 0, n_better * meeting.better + n_worse * meeting.worse, 0)
 
 
 def evidence(samples: Samples, problem: Problem) -> tuple[Int[Array, ""], Float[Array, ""]]:
-    """The arm with the best mean, and the least evidence that it beats another."""
+    """Find the arm with the best mean, and the least evidence that it beats another."""
     standing, each = by_family(samples, problem, _bounded_evidence, _normal_evidence)
     return standing.leader, standing.least_of_rivals(each)
 
@@ -141,14 +141,14 @@ def _bounded_evidence(standing: Standing, samples: Samples) -> Array:
 
 
 def _normal_evidence(standing: Standing, samples: Samples) -> Array:
-    """With known variances it would be z²/2. They are not, and so Student's t stands for z.
+    """Give z²/2, with Student's t in place of z because the variances are not known.
 
     It has the degrees of freedom of the smaller sample, and is shrunk to about the z of the same
     tail, so that a few rewards that happen to lie close together prove little.
     """
     counts = samples.counts
     errors = samples.squares.value / jnp.maximum(counts * (counts - 1), 1)
-    variance = errors + standing.of_leader(errors)
+    variance = jnp.maximum(errors + standing.of_leader(errors), TINY)  # no noise is full proof
     freedom = jnp.minimum(counts, standing.of_leader(counts)) - 1
     each = (freedom - 0.5) / 2 * jnp.log1p(standing.gaps**2 / (variance * freedom))
-    return jnp.where((freedom > 0) & (variance > 0), each, 0)
+    return jnp.where(freedom > 0, each, 0)

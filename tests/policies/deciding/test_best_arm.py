@@ -191,6 +191,37 @@ def test_what_cannot_work_is_refused(env, policy, words, refused):
         jb.identify(env, policy, horizon=14)
 
 
+def test_unbounded_rewards_must_be_known_to_be_normal(refused):
+    def log_normal(key, arm, mean):
+        return mean * jnp.exp(2 * jax.random.normal(key) - 2)
+
+    for reward_range in ((-np.inf, np.inf), (0, np.inf)):
+        env = jb.envs.custom([1, 1.2], log_normal, reward_range=reward_range)
+        for call in (jb.identify, jb.simulate, jb.analysis.operating_characteristics):
+            with refused("not known to be normal.*normal=True"):
+                call(env, P.track_and_stop(delta=0.01), horizon=100)
+    P.track_and_stop(delta=0.01, normal=True).check(env.instance().problem)
+
+
+def test_arms_with_no_noise_are_told_apart_at_once():
+    envs = jb.sweep(jb.envs.gaussian, means=[[0, 1], [0.1, 0.1001], [-3e6, 7e6]], sd=0)
+    result = jb.identify(envs, P.track_and_stop(delta=0.01), horizon=100, seeds=2)
+    assert result["correct"].all() and (result["stopped_at"] < 12).all()
+    assert list(result["simple_regret"].attrs["span"]) == [0, 1e7]
+
+
+@pytest.mark.slow
+def test_the_stopping_rule_keeps_its_promise_on_rare_skewed_and_short_data():
+    envs = {
+        "rare": jb.envs.bernoulli([0.002, 0.01]),
+        "skewed": jb.envs.histograms([[0, 1, 0], [97, 0, 3]], values=[0, 1, 100]),
+        "short": jb.envs.gaussian([0, 1], sd=[0.01, 3]),
+    }
+    sweep, policy = jb.sweep(lambda kind: envs[kind], kind=[*envs]), P.uniform()
+    result = jb.identify(sweep, P.stopping(policy, delta=0.05), horizon=10**6, seeds=1000)
+    assert result["stopped"].all() and (result["correct"].mean("seed") >= 0.95).all()
+
+
 def test_bad_arguments_are_refused(refused):
     for delta in (0, 1, -0.1):
         with refused("delta must be"):
