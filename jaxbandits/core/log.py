@@ -1,11 +1,11 @@
 """A log of past decisions."""
 
 import dataclasses
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 _FALSE_ALARMS = 1e-3  # the share of truly uniform logs that are refused
@@ -22,6 +22,7 @@ class Log:
         reward: What it paid.
         probability: The chance that it had of being played, if the log states it.
         context: What was known before the choice, as (row, dimension), if anything.
+        index: The labels of the rows, if the log was read from a DataFrame.
     """
 
     arms: tuple[str, ...]
@@ -29,6 +30,7 @@ class Log:
     reward: np.ndarray
     probability: np.ndarray | None = None
     context: np.ndarray | None = None
+    index: pd.Index | None = None
 
     def probabilities(self) -> np.ndarray:
         """The stated probabilities, or else 1/K if the actions are consistent with uniform play."""
@@ -52,14 +54,18 @@ class Log:
                 )
         return np.full(len(self.action), 1 / n_arms)
 
+    def arm_called(self, label: Any) -> str:
+        """The name that a label has in this log: 1, 1.0 and "1.0" all find an arm called "1"."""
+        name = arm_name(label)
+        spellings = name, str(label), f"{name}.0", name.removesuffix(".0")
+        return next((spelling for spelling in spellings if spelling in self.arms), name)
+
     def _splits(self) -> Iterator[tuple[str, np.ndarray]]:
         """Ways to part the rows. Play that is even overall may be uneven within the parts."""
         n_rows = len(self.action)
         yield "", np.zeros(n_rows, np.int64)
         for dimension, values in enumerate(() if self.context is None else self.context.T):
-            edges = np.quantile(values, [0.25, 0.5, 0.75])
-            # From both sides, so that a value that many rows share is a part of its own.
-            part = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+            part = parts_by_size(values)
             yield f"the arms' shares depend on column {dimension + 1} of the context", part
         for n_parts in (2, 10):
             yield "the arms' shares change along the rows", np.arange(n_rows) * n_parts // n_rows
@@ -74,5 +80,12 @@ class Log:
 
 
 def arm_name(label: Any) -> str:
-    """1, 1.0 and "1" are one arm, since tables turn whole numbers into floats unasked."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(label))
+    """The label as text. 1.0 is "1", since tables turn whole numbers into floats unasked."""
+    is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
+    return str(int(label) if is_whole else label)
+
+
+def parts_by_size(values: np.ndarray) -> np.ndarray:
+    """Number each value by its quartile. A value that many share is a part of its own."""
+    edges = np.quantile(values, [0.25, 0.5, 0.75])
+    return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")

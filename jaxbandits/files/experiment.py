@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -76,9 +77,10 @@ def read_experiment(path: Path) -> Experiment:
             env = _log_recipe(document["log"], path.parent)
         else:
             env = _Recipe("environment", document["environment"], _ENVIRONMENTS, path.parent)
-        tables = _table("policies", document["policies"])
+        if not (tables := _table("policies", document["policies"])):
+            raise ValueError("there is no policy: add a table for each, such as [policies.ts]")
         recipes = {
-            name: _Recipe(f"policies.{name}", table, _POLICIES, path.parent)
+            name: _Recipe(f"policies.{name}", _with_kind(name, table), _POLICIES, path.parent)
             for name, table in tables.items()
         }
         settings = {key: document[key] for key in ("horizon", *optional) if key in document}
@@ -88,6 +90,16 @@ def read_experiment(path: Path) -> Experiment:
         return Experiment(path, world, built, settings, task)
     except (ValueError, RecursionError) as error:
         raise FileError(path, None, str(error)) from None
+
+
+def _with_kind(name: str, table: Any) -> Any:
+    """A policy's table, whose kind by default is its name, if that is one."""
+    is_named = isinstance(table, dict) and _spelt_as_function(name) in _POLICIES
+    return {"kind": name} | table if is_named else table
+
+
+def _spelt_as_function(kind: Any) -> Any:
+    return re.sub("[- ]", "_", kind.lower()) if isinstance(kind, str) else kind
 
 
 def _log_recipe(table: Any, base: Path) -> "_Recipe":
@@ -105,8 +117,8 @@ def _relative(reader: Callable[..., Any], base: Path) -> Callable[..., Any]:
 
 
 def _table(where: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict) or not value:
-        raise ValueError(f"{where} must be a table with entries, such as [{where}], got {value!r}")
+    if not isinstance(value, dict):
+        raise ValueError(f"{where} must be a table, such as [{where}], got {value!r}")
     return value
 
 
@@ -161,17 +173,20 @@ class _Recipe:
             self._swept += part._swept
 
     def _function(self, given: dict[str, Any], kinds: Kinds, base: Path) -> Callable[..., Any]:
+        readers = _READERS if kinds is _ENVIRONMENTS else {}
+        known = {**kinds, **readers}
         if "kind" not in given:
             close = [key for key in given if difflib.get_close_matches(key.lower(), ["kind"])]
+            usual = ("arms",) if "file" in given else ("bernoulli", "ts")
+            example = next(kind for kind in (*usual, *known) if kind in known)
+            advice = f'Add a line such as kind = "{example}". The choices are: {", ".join(known)}'
             raise ValueError(
-                "kind is missing" + (f". Is {close[0]!r} meant to be 'kind'?" if close else "")
+                "kind is missing. " + (f"Is {close[0]!r} meant to be 'kind'?" if close else advice)
             )
-        kind = given.pop("kind")
-        kind = kind.lower().replace("-", "_") if isinstance(kind, str) else kind
+        kind = _spelt_as_function(given.pop("kind"))
         if kind in _NEED_PYTHON:
             raise ValueError(f"the kind {kind!r} is for Python alone, and a file runs no code")
-        readers = _READERS if kinds is _ENVIRONMENTS else {}
-        checks.choice("kind", kind, {**kinds, **readers})
+        checks.choice("kind", kind, known)
         if kind not in readers or (kind in kinds and "file" not in given):
             return kinds[kind]
         return _relative(readers[kind], base)
@@ -195,7 +210,7 @@ class _Recipe:
                 raise ValueError(f"{key} is swept twice")
         for name, parameter in parameters.items():
             if parameter.default is parameter.empty and name not in (*given, *swept):
-                raise ValueError(f"{name} is missing")
+                raise ValueError(f"{name} is missing: add a line {name} = ...")
 
     def build(self) -> Any:
         return sweep(self._at, **self.axes) if self.axes else self._at()

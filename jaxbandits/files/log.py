@@ -1,6 +1,5 @@
 """A log of past decisions, from a CSV or a DataFrame."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +10,10 @@ import pandas as pd
 from ..core import checks
 from ..core.log import Log, arm_name
 from ..storage.files import PathLike
-from . import numbers, summaries, text
+from . import labels, numbers, summaries, tallies, text, unnamed
+from . import titles as vocabulary
 from .text import FileError
 
-_PROBABILITY_TITLE = re.compile(
-    r"prob(?!lem|e)|propens|p.?score|likelihood|chance|(^|[^a-z])(p|pi|ps|ipw|ips)([^a-z]|$)"
-)
-_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 _SAMPLED_ROWS = 5000
 
 
@@ -27,7 +23,7 @@ class _Table(NamedTuple):
     source: Path | str
     actions: Sequence[Hashable] | pd.Series
     values: np.ndarray  # (row, column): the reward, any probability, and the context
-    unused: pd.DataFrame  # a sample of the rows of the other columns
+    unused: pd.DataFrame  # the other columns in a sample of the rows, whose places are the index
     where: Callable[[int], str]
 
 
@@ -40,6 +36,7 @@ def read_log(
     context: Sequence[str] | None = None,
     totals: bool | None = None,
     decimal: str | None = None,
+    ignore: Sequence[str] = (),
 ) -> Log:
     """A log from a CSV or a DataFrame with a row for each decision. The arguments name columns.
 
@@ -50,6 +47,7 @@ def read_log(
         context: Numbers that were known before the choice.
         totals: Whether a row that looks like a total is one, and is left out.
         decimal: A file's decimal mark, "." or ",". The other one may then mark thousands.
+        ignore: Columns that do not matter. Any other that could change the answer is refused.
     """
     features = [] if context is None else [context] if np.ndim(context) == 0 else list(context)
     titles = [action, reward, *([] if probability is None else [probability]), *features]
@@ -67,15 +65,20 @@ def read_log(
     for title, column in zip(titles[1:], table.values.T, strict=True):
         _require(table, title, column, np.abs(column) <= checks.MAX_MAGNITUDE, "a finite number")
     arms, codes = _arms(table, titles[0])
-    if probability is None:
-        chances = None
-        _require_no_probabilities(table, len(arms))
-    else:
+    chances = None
+    if probability is not None:
         chances = table.values[:, 1].copy()
         _require(table, titles[2], chances, (chances > 0) & (chances <= 1), "above 0 and at most 1")
-    text.warn_left_out(table.source, list(map(repr, table.unused)), "no argument names them")
+    ignored = list(map(str, [ignore] if np.ndim(ignore) == 0 else ignore))
+    others = table.unused.loc[table.unused.index < len(codes)]
+    others = others.drop(columns=others.columns[_places(table.source, list(others), ignored)])
+    rewards = pd.Series(table.values[others.index, 0], name=titles[1])
+    for doubt in unnamed.doubts(others, codes[others.index], rewards, len(arms), chances is None):
+        raise FileError(table.source, None, doubt)
+    text.warn_left_out(table.source, list(map(repr, others)), "no argument names them")
     contexts = table.values[:, -len(features) :].copy() if features else None
-    return Log(arms, codes, table.values[:, 0].copy(), chances, contexts)
+    index = file.index[: len(codes)] if isinstance(file, pd.DataFrame) else None
+    return Log(arms, codes, table.values[:, 0].copy(), chances, contexts, index)
 
 
 def _places(source: Path | str, header: Sequence[str], titles: list[str]) -> list[int]:
@@ -86,11 +89,20 @@ def _places(source: Path | str, header: Sequence[str], titles: list[str]) -> lis
         found = found or [p for p, cell in enumerate(header) if cell.lower() == title.lower()]
         with text.blamed(source):
             if not found:
+                _refuse_counts(header)
                 checks.choice("column", title, filter(None, header))
             if len(found) > 1 or found[0] in places:
                 raise ValueError(f"there are two columns {title!r}, or it is named twice")
         places.append(found[0])
     return places
+
+
+def _refuse_counts(header: Sequence[str]) -> None:
+    pulls = next(filter(vocabulary.of_pulls, header), None)
+    successes = next(filter(vocabulary.of_successes, header), None)
+    if pulls and successes:
+        advice = "If it is a log, name its columns as action and reward"
+        raise ValueError(f"{tallies.refusal(pulls, successes)}. {advice}")
 
 
 def _from_file(path: Path, titles: list[str], totals: bool | None, decimal: str | None) -> _Table:
@@ -105,21 +117,23 @@ def _from_file(path: Path, titles: list[str], totals: bool | None, decimal: str 
         rows = rows[:-1] if dropped else rows
     columns = {repr(header.cells[place]): place for place in places[1:]}
     values = numbers.parse(path, rows, columns, separator, decimal, truths=True)
-    sample = rows[:: 1 + len(rows) // _SAMPLED_ROWS]
+    sampled = _sample(len(rows))
+    sample = [rows[row] for row in sampled]
     unused = {
         title or f"column {place + 1}": text.column(sample, place)
         for place, title in enumerate(header.cells)
         if place not in places and (title or any(text.column(sample, place)))
     }
-    table = _Table(
-        path,
-        text.column(rows, places[0]),
-        values,
-        pd.DataFrame(unused),
-        lambda row: f"line {rows[row].line}",
-    )
-    _require_one_spelling(table, titles[0])
-    return table
+    actions = labels.of_cells(text.column(rows, places[0]), decimal)
+    _require_plain_labels(path, rows, actions, titles[0])
+    others = pd.DataFrame(unused, index=sampled)
+    return _Table(path, actions, values, others, lambda row: f"line {rows[row].line}")
+
+
+def _sample(n_rows: int) -> np.ndarray:
+    """Some rows in order. They are not evenly spaced, since the arms may have taken turns."""
+    size = min(n_rows, _SAMPLED_ROWS)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def _from_frame(frame: pd.DataFrame, titles: list[str]) -> _Table:
@@ -141,7 +155,9 @@ def _from_frame(frame: pd.DataFrame, titles: list[str]) -> _Table:
             cell = column.iloc[bad[0]]
             fault = "missing" if pd.isna(cell) else f"{cell!r}, which is not a number"
             raise FileError(f"{source}, {where(bad[0])}", None, f"{titles[i + 1]!r} is {fault}")
-    unused = frame.iloc[:: 1 + len(frame) // _SAMPLED_ROWS].drop(columns=frame.columns[places])
+    sampled = _sample(len(frame))
+    unused = frame.iloc[sampled].drop(columns=frame.columns[places]).set_axis(sampled)
+    unused = unused.rename(columns=str)
     actions = frame.iloc[:, places[0]].reset_index(drop=True)
     return _Table(source, actions, values, unused, where)
 
@@ -156,18 +172,14 @@ def _require(table: _Table, title: str, values: np.ndarray, holds: np.ndarray, d
         raise _error(table, row, f"{title!r} is {values[row]:.10g}, and must be {demand}")
 
 
-def _require_one_spelling(table: _Table, title: str) -> None:
+def _require_plain_labels(path: Path, rows: list[text.Row], actions: list[str], title: str) -> None:
     """In a file, unlike a DataFrame, text may also stand for a missing value."""
-    cells, spellings = list(table.actions), dict[str, str]()
-    advice = "If that is meant, pass a DataFrame"
-    for cell in map(str, dict.fromkeys(cells)):
-        if cell.lower() in _MISSING:
-            fault = f"{cell!r}, which looks like a missing value. {advice}" if cell else "empty"
-            raise _error(table, cells.index(cell), f"{title!r} is {fault}")
-        first = spellings.setdefault(text.unspelt(cell).lstrip("0"), cell)
-        if first != cell:
-            cause = f"{title!r} is {cell!r}, and {first!r} on {table.where(cells.index(first))}"
-            raise _error(table, cells.index(cell), f"{cause}: use one spelling. {advice}")
+    firsts = [(rows[row].line, None, x) for row, x in pd.Series(actions).drop_duplicates().items()]
+    for line, _, label in firsts:
+        if label.lower() in labels.MISSING:
+            fault = f"{label!r}, which looks like a missing value. If not, pass a DataFrame"
+            raise FileError(path, line, f"{title!r} is {fault if label else 'empty'}")
+    labels.require_one_spelling(path, repr(title), firsts)
 
 
 def _ends_in_total(table: _Table) -> bool:
@@ -193,27 +205,3 @@ def _arms(table: _Table, title: str) -> tuple[tuple[str, ...], np.ndarray]:
     if not np.isnan(values := pd.to_numeric(np.array(arms, object), errors="coerce")).any():
         arms = [arms[place] for place in np.argsort(values, kind="stable")]
     return tuple(arms), pd.Index(arms).get_indexer(names).astype(np.int32)[codes]
-
-
-def _require_no_probabilities(table: _Table, n_arms: int) -> None:
-    """A log can be far from uniform and yet play each arm equally often."""
-    for title, cells in table.unused.items():
-        plain = cells.astype(str).str.replace(",", ".").str.replace(r"\s*%", "e-2", regex=True)
-        values = pd.to_numeric(plain, errors="coerce").dropna().to_numpy(float)
-        if not len(values) or np.allclose(values, 1 / n_arms, rtol=0.05, atol=0):
-            continue
-        if _PROBABILITY_TITLE.search(str(title).lower()) or _acts_as_probability(values, n_arms):
-            raise FileError(
-                table.source,
-                None,
-                f"the column {title!r} may hold the probabilities of the actions. If so, give "
-                f"probability={title!r}. If not, remove it, or name it in context",
-            )
-
-
-def _acts_as_probability(values: np.ndarray, n_arms: int) -> bool:
-    """Whatever the policy was, 1 / probability averages to the number of arms."""
-    if not ((values > 0) & (values <= 1)).all():
-        return False
-    error = (1 / values).std() / np.sqrt(len(values))
-    return bool(abs((1 / values).mean() - n_arms) <= 4 * error <= 0.6 * n_arms)

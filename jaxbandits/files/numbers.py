@@ -2,10 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .text import FileError, Row
 
@@ -23,6 +24,13 @@ _SETTLE = "set decimal to '.' or ','"
 
 def is_number(cell: str) -> bool:
     return any(form.fullmatch(_bare(cell)) for form in _FORMS.values())
+
+
+def roughly(cells: Iterable[str]) -> np.ndarray:
+    """Numbers for a check to look at, with NaN for text. Three digits make a mark thousands."""
+    plain = (re.sub(r"[.,' ]", "", x) if _MAYBE_THOUSANDS.fullmatch(x) else x for x in cells)
+    plain = (re.sub(r"\s*%", "e-2", cell.replace(",", ".")) for cell in plain)
+    return pd.to_numeric(np.array(list(plain), object), errors="coerce").astype(float)
 
 
 def _bare(cell: str) -> str:

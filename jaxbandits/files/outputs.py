@@ -20,8 +20,9 @@ from ..engine.identification import identify
 from ..engine.replaying import replay
 from ..engine.simulate import simulate
 from ..engine.sweep import Sweep
-from ..storage.files import save, writable_folder
+from ..storage.files import save
 from .experiment import Experiment
+from .published import replacing
 from .text import FileError
 
 
@@ -32,7 +33,8 @@ def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
         "operating_characteristics": _judge_designs,
         "replay": _replay,
     }[experiment.task]
-    run(experiment, writable_folder(out), options)
+    with replacing(out) as draft:
+        run(experiment, draft, options)
 
 
 @contextlib.contextmanager
@@ -86,10 +88,10 @@ def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
         with _blaming(experiment, f"in targets.{name}: "):
             estimates.append(analysis.off_policy(log, target).reset_index())
         estimates[-1].insert(0, "target", name)
-    if estimates:
-        _report("Fixed targets, with 95% intervals:", pd.concat(estimates), out / "targets.csv")
     result = _result(replay, experiment._replace(settings=settings), options)
     save(result, out / "result.nc")
+    if estimates:
+        _report("Fixed targets, with 95% intervals:", pd.concat(estimates), out / "targets.csv")
     with _blaming(experiment):
         tables = [
             _flat(analysis.summary(result, y=y), experiment, variable=y)

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pandas.io.common import get_handle
+
 MAX_FILE_BYTES = 200_000_000
 _SEPARATORS = "\t;|,"  # a comma comes last, since it may be the decimal mark
 _SAMPLED_ROWS = 200
@@ -42,12 +44,20 @@ def warn_left_out(path: Path | str, what: Sequence[str], why: str) -> None:
 
 
 def read_text(path: Path) -> str:
+    """The text of a file, which is unpacked if pandas would unpack it, as for `log.csv.gz`."""
     if not path.is_file():
         raise FileError(path, None, "there is no such file")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise FileError(path, None, f"it has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+            data = opened.handle.read(MAX_FILE_BYTES + 1)
+    except Exception as error:  # each format has errors of its own
+        raise FileError(path, None, f"it cannot be read: {error}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise FileError(path, None, f"unpacked, it is over the limit of {MAX_FILE_BYTES:,} bytes")
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise FileError(
@@ -122,22 +132,3 @@ def body(path: Path, header: Row, rows: list[Row]) -> list[Row]:
 
 def column(rows: list[Row], place: int) -> list[str]:
     return [row.cells[place] for row in rows]
-
-
-def unspelt(label: str) -> str:
-    """The same for labels that differ only in how they were typed."""
-    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-
-
-def names(path: Path, cells: list[tuple[int, str]]) -> list[str]:
-    """The names of arms, each given with its line."""
-    lines: dict[str, int] = {}
-    for line, name in cells:
-        if not name or name in lines:
-            raise FileError(
-                path,
-                line,
-                f"the name {name!r} is on line {lines[name]} too" if name else "the name is empty",
-            )
-        lines[name] = line
-    return list(lines)

@@ -222,3 +222,36 @@ def test_dask_plays_the_same_runs_into_a_folder(tmp_path):
         remote = played(read, client=client, folder=tmp_path / "work")
     assert_same_runs(remote, played(read))
     assert_same_runs(remote, played(read, folder=tmp_path / "work"))
+
+
+NAMED = 'horizon = 100\nseeds = 8\nenvironment = { kind = "bernoulli", means = [0.3, 0.5, 0.6] }\n'
+
+
+def test_a_policys_kind_is_by_default_its_name(tmp_path):
+    tables = "[policies.ts]\n[policies.KL-UCB]\n[policies.UCB1]\nscale = 2\n"
+    read = experiment(tmp_path, NAMED + tables + '[policies.moss]\nkind = "imed"')
+    expected = {"ts": P.ts(), "KL-UCB": P.kl_ucb(), "UCB1": P.ucb1(scale=2), "moss": P.imed()}
+    assert repr(read.policies) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        (NAMED + "[policies.mine]", r'policies.mine\]: kind is missing. Add .* kind = "ts"'),
+        (NAMED + "[policies]", r"add a table for each, such as \[policies.ts\]"),
+        (NAMED + "[policies.descend.rule]", r"descend.rule\]: kind is missing. Add"),
+        ("horizon = 5\n[environment]\n[policies.ts]", 'Add a line such as kind = "bernoulli"'),
+        ("[log]\n[policies.ts]", r"log\]: file is missing: add a line"),
+    ],
+)
+def test_an_empty_table_is_told_what_to_add(text, words, tmp_path):
+    with pytest.raises(ValueError, match=words):
+        experiment(tmp_path, text)
+
+
+@pytest.mark.slow
+def test_a_second_run_leaves_nothing_of_the_first(tmp_path):
+    run_experiment(experiment(tmp_path, NAMED + "[policies.ts]\n[policies.ucb1]"), tmp_path)
+    assert (tmp_path / "comparison.csv").exists()
+    run_experiment(experiment(tmp_path, NAMED + "[policies.ts]"), tmp_path)
+    assert not (tmp_path / "comparison.csv").exists() and (tmp_path / "e.toml").exists()

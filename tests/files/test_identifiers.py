@@ -150,3 +150,60 @@ def test_a_named_users_rewards_are_not_taken_for_a_header(file):
     with pytest.warns(UserWarning, match="left out 'arm 0'"):
         env = read_reward_matrix(file("ann,1,2\nbo,3,1\n"), header=False)
     assert means_by_name(env) == {"arm 1": 2, "arm 2": 1.5}
+
+
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("title", ["time", "Zeitpunkt"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1700000000.25, 1700000060.5, 1700000125.75, 1700000125.75],
+        [45000.25, 45003.5, 45001.75, 45002.125],
+        [0.5, 1.25, 2.5, 7.75],
+    ],
+)
+def test_times_are_refused_until_the_arms_are_named(cells, title, place, file):
+    path = file(with_column(title, cells, place))
+    with pytest.raises(ValueError, match=f"'{title}' looks more like IDs or times.*option arms"):
+        read_reward_matrix(path)
+    with pytest.warns(UserWarning, match=f"left out '{title}'"):
+        assert means_by_name(read_reward_matrix(path, arms=["A", "B"])) == {"A": 0.75, "B": 0.5}
+
+
+@pytest.mark.parametrize(
+    "title, cells",
+    [
+        ("trial", [1, 0, 0, 1]),
+        ("Student", [2.5, 1.5, 3, 4]),
+        ("ID", [0, 1, 1, 1]),
+        ("sessions", [120, 340, 85, 97]),
+        ("member", ["yes", "no", "no", "yes"]),
+        ("C", ["$1", "$2", "$3", "$4"]),
+        ("C", ["won", "lost", "won", "won"]),
+        ("C", ["NA", "NA", "NA", "NA"]),
+    ],
+)
+def test_a_column_that_may_be_an_arm_is_not_left_out_on_a_guess(title, cells, file):
+    with pytest.raises(ValueError, match=f"'{title}'.*option arms"):
+        read_reward_matrix(file(with_column(title, cells)))
+
+
+@pytest.mark.parametrize(
+    "title, cells",
+    [
+        ("users", [1, 2, 3, 4]),
+        ("user", ["ann", "bo", "ann", "cy"]),
+        ("who", ["u1", "u2", "u3", "u4"]),
+        ("day", ["2024-01-01", "2024-01-01", "2024-01-02", "2024-01-02"]),
+        ("timestamp", [1700000000.25, 1700000060.5, 1700000125.75, 1700000200]),
+    ],
+)
+def test_a_column_that_cannot_be_an_arm_is_left_out(title, cells, file):
+    with pytest.warns(UserWarning, match=f"left out '{title}'"):
+        env = read_reward_matrix(file(with_column(title, cells)))
+    assert means_by_name(env) == {"A": 0.75, "B": 0.5}
+
+
+def test_a_table_with_the_arms_down_the_side_is_refused(file):
+    with pytest.raises(ValueError, match="by the column 'variant', each row is an arm"):
+        read_reward_matrix(file("variant,ann,bo\nA,1,0\nB,1,1\n"))

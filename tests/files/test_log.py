@@ -37,7 +37,8 @@ def test_a_dataframe_reads_as_its_file():
     frame = pd.DataFrame(columns | {0: [30, 41.5, 19], "note": "x"}, index=[*"xyz"])
     options = {"action": "arm", "reward": "won", "probability": "p", "context": [0]}
     with pytest.warns(UserWarning, match="left out 'note'"):
-        assert_is_the_log(read_log(frame, **options))
+        assert_is_the_log(log := read_log(frame, **options))
+    assert list(log.index) == [*"xyz"]
     for title in columns:
         holed = frame.assign(**{title: frame[title].where(frame.index != "y")})
         with pytest.raises(ValueError, match=f"row y: '{title}' is missing"):
@@ -96,3 +97,26 @@ def test_uniform_logs_need_no_probabilities():
     for n_rows in (5, 50, 5000):
         log = Log((*"abcd",), rng.integers(4, size=n_rows), rng.random(n_rows))
         assert log.probabilities().tolist() == [0.25] * n_rows
+
+
+@pytest.mark.parametrize("kinds", [[0, 1], ["guest", "member"]])
+def test_a_column_that_the_choice_depended_on_is_never_ignored(kinds):
+    frame = two_kinds().drop(columns="p")
+    frame["kind"] = np.array(kinds)[frame["kind"]]
+    with pytest.raises(ValueError, match="depend on the column 'kind'.*context.*ignore"):
+        read_log(frame)
+    assert read_log(frame, ignore="Kind").context is None
+
+
+def test_other_columns_of_a_uniform_log_are_left_out():
+    rng, n_rows = np.random.default_rng(0), 12_000
+    action = np.arange(n_rows) % 3
+    reward = rng.random(n_rows) < 0.2 + 0.3 * action
+    others = {
+        "time": 1.7e9 + np.cumsum(rng.random(n_rows)),
+        "user": rng.integers(1, 10**6, n_rows),
+        "country": rng.choice([*"abcdefg"], n_rows),
+        "revenue": reward * rng.exponential(30, n_rows),
+    }
+    with pytest.warns(UserWarning, match="left out 'time', 'user', 'country', 'revenue'"):
+        assert len(read_log(pd.DataFrame({"action": action, "reward": reward} | others)).arms) == 3

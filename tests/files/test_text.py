@@ -1,5 +1,8 @@
 """Quotes, gaps and the marks in numbers."""
 
+import gzip
+
+import pandas as pd
 import pytest
 from support import means_by_name
 
@@ -62,3 +65,19 @@ def test_other_cells_can_settle_or_contradict_the_mark(file):
     assert means_by_name(read_reward_matrix(path, decimal=",")) == {"A": 1234.5, "B": 2e6}
     with pytest.raises(ValueError, match="'0.5', which is not a number with decimal=','"):
         read_reward_matrix(file("A;B\n0.5;1\n"), decimal=",")
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip", "tar.gz"])
+def test_a_compressed_file_is_read(ending, tmp_path):
+    path = tmp_path / f"arms.csv.{ending}"
+    pd.DataFrame({"name": ["é", "b"], "mean": [0.25, 0.5]}).to_csv(path, index=False)
+    assert means_by_name(read_arms(path)) == {"é": 0.25, "b": 0.5}
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(ValueError, match=f"arms.csv.{ending}: it cannot be read"):
+        read_arms(path)
+
+
+def test_the_limit_holds_for_the_unpacked_size(file, monkeypatch):
+    monkeypatch.setattr("jaxbandits.files.text.MAX_FILE_BYTES", 1000)
+    with pytest.raises(ValueError, match="unpacked, it is over the limit of 1,000 bytes"):
+        read_arms(file(gzip.compress(b"name,mean\n" + b"a,1\n" * 1000), "arms.csv.gz"))

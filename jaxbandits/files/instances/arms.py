@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,8 @@ from ... import envs
 from ...core import checks
 from ...core.instance import Environment
 from ...storage.files import PathLike
-from .. import numbers, summaries, text
+from .. import labels, numbers, summaries, text, titles
 from ..text import FileError, Row
-from . import identifiers
 
 _CLUSTER_TITLE = re.compile(
     r"(sub|super|top|coarse|fine)?[ _-]?(cluster|group|level|class|category|genre|family|type"
@@ -55,8 +55,8 @@ def read_arms(
     if "sd" in columns and sd is not None:
         raise FileError(path, header.line, "it has a column 'sd', so sd must not be given too")
     others = {title: p for title, p in columns.items() if title not in ("name", "mean", "sd")}
-    labels = [place for title, place in columns.items() if title == "name"] + [*others.values()]
-    rows = summaries.without_labelled_rows(path, rows, labels, totals)
+    texts = [place for title, place in columns.items() if title == "name"] + [*others.values()]
+    rows = summaries.without_labelled_rows(path, rows, texts, totals)
     measured = {"the mean": columns["mean"]} | ({"sd": columns["sd"]} if "sd" in columns else {})
     values = numbers.parse(path, rows, measured, separator, decimal)
     if _ends_in_total(rows, values[:, 0], [*others.values()]):
@@ -65,9 +65,11 @@ def read_arms(
             rows, values = rows[:-1], values[:-1]
     names = None
     if "name" in columns:
-        names = text.names(path, [(row.line, row.cells[columns["name"]]) for row in rows])
+        names = labels.names(
+            path, [row.line for row in rows], text.column(rows, columns["name"]), decimal
+        )
     levels = _levels(path, header, rows, others, clusters)
-    paths = _paths(path, rows, levels) if levels else None
+    paths = _paths(path, rows, levels, decimal) if levels else None
     means, spread = values[:, 0], values[:, 1] if "sd" in columns else sd
     for row, mean in zip(rows, means, strict=True):
         if spread is None and not 0 <= mean <= 1:
@@ -84,9 +86,9 @@ def read_arms(
 
 def _header(path: Path, rows: list[Row]) -> Row:
     header = text.likeliest_header(rows, ["mean"])
-    if "mean" not in (titles := [cell.lower() for cell in header.cells]):
+    if "mean" not in (cells := [cell.lower() for cell in header.cells]):
         close = "".join(
-            f" (is {title!r} meant?)" for title in difflib.get_close_matches("mean", titles, n=1)
+            f" (is {title!r} meant?)" for title in difflib.get_close_matches("mean", cells, n=1)
         )
         raise FileError(path, header.line, f"no row is a header with a column 'mean'{close}")
     return header
@@ -108,11 +110,11 @@ def _columns(path: Path, header: Row, rows: list[Row]) -> dict[str, int]:
     return columns
 
 
-def _ends_in_total(rows: list[Row], means: np.ndarray, labels: list[int]) -> bool:
+def _ends_in_total(rows: list[Row], means: np.ndarray, places: list[int]) -> bool:
     """An ordinary arm may well equal the average, but not as the only one without a cluster."""
     if len(rows) < 3:
         return False
-    *above, last = (any(row.cells[place] for place in labels) for row in rows)
+    *above, last = (any(row.cells[place] for place in places) for row in rows)
     candidates = [means[:-1].sum(), means[:-1].mean()]
     matches = np.isclose(means[-1], candidates, rtol=0.01, atol=0).any() and np.ptp(means) > 0
     return summaries.is_sum(means[-1], means[:-1]) or bool(matches and all(above) and not last)
@@ -141,7 +143,7 @@ def _levels(
 def _require_labels(path: Path, header: Row, place: int, cells: list[str]) -> None:
     title, filled = header.cells[place], list(filter(None, cells))
     distinct = len(set(filled)) == len(cells) > 1
-    coded = identifiers.is_title(title) or all(re.search(r"\d", cell) for cell in filled)
+    coded = titles.of_rows(title) or all(re.search(r"\d", cell) for cell in filled)
     if filled and 2 * sum(numbers.is_number(cell.strip("$€£¥")) for cell in filled) >= len(filled):
         doubt = "holds numbers. If they are standard deviations, call it 'sd'"
     elif distinct and (coded or len(cells) >= 5):
@@ -169,39 +171,18 @@ def _require_coarse_to_fine(path: Path, header: Row, rows: list[Row], places: li
             )
 
 
-def _paths(path: Path, rows: list[Row], levels: dict[str, int]) -> list[list[str]]:
-    spellings: dict[tuple[str, ...], tuple[str, int]] = {}
-    paths = []
-    for line, cells in rows:
-        labels = [cells[place] for place in levels.values()]
-        while labels and not labels[-1]:
-            labels.pop()
-        for depth, (title, label) in enumerate(zip(levels, labels, strict=False)):
-            if not label:
-                raise FileError(path, line, f"{title} is empty, and a finer cluster is not")
-            first, where = spellings.setdefault(
-                (*labels[:depth], text.unspelt(label)),
-                (label, line),
-            )
-            if first != label:
-                raise FileError(
-                    path,
-                    line,
-                    f"{title} is {label!r}, and {first!r} on line {where}: use one spelling",
-                )
-        paths.append(labels)
-    for title, place in levels.items():
-        # Left blank under a label, cells usually mean "as above", as merged cells are saved.
-        labels = [row.cells[place] for row in rows]
-        if (
-            labels[0]
-            and 3 * labels.count("") >= len(labels)
-            and max(Counter(filter(None, labels)).values()) == 1
-            and title == next(iter(levels))
-        ):
-            raise FileError(
-                path,
-                rows[labels.index("")].line,
-                f"{title} is empty, and no two arms share one: repeat the label on each row",
-            )
-    return paths if any(paths) else [[None]] * len(paths)  # type: ignore[list-item]
+def _paths(path: Path, rows: list[Row], levels: dict[str, int], decimal: str | None) -> list[Any]:
+    columns = [labels.of_cells(text.column(rows, place), decimal) for place in levels.values()]
+    paths = list(zip(*columns, strict=True))
+    for depth, title in enumerate(levels):
+        for row, steps in zip(rows, paths, strict=True):
+            if not steps[depth] and any(steps[depth:]):
+                raise FileError(path, row.line, f"{title} is empty, and a finer cluster is not")
+        found = [(row.line, x[:depth], x[depth]) for row, x in zip(rows, paths, strict=True)]
+        labels.require_one_spelling(path, title, [item for item in found if item[2]])
+    # Left blank under a label, cells usually mean "as above", as merged cells are saved.
+    top = columns[0]
+    if top[0] and 3 * top.count("") >= len(top) and max(Counter(filter(None, top)).values()) == 1:
+        cause = "is empty, and no two arms share one: repeat the label on each row"
+        raise FileError(path, rows[top.index("")].line, f"{next(iter(levels))} {cause}")
+    return [list(filter(None, steps)) for steps in paths] if any(top) else [[None]] * len(paths)

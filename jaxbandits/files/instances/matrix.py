@@ -10,11 +10,12 @@ from ... import envs
 from ...core import checks
 from ...core.instance import Environment
 from ...storage.files import PathLike
-from .. import numbers, summaries, text
+from .. import labels, numbers, summaries, tallies, text, titles
 from ..text import FileError, Row
 from . import identifiers
 
 _SETTLE = "List the columns of rewards as the option arms"
+_SAMPLED_ROWS = 200
 
 
 def read_reward_matrix(
@@ -27,8 +28,8 @@ def read_reward_matrix(
 ) -> Environment:
     """A CSV with a row for each user and a column for each arm, as `envs.reward_matrix`.
 
-    A first column of text, and any with a title such as `user` or `Participant ID`, is left out
-    with a warning.
+    A column that names the rows is left out with a warning: a first one of text, or one whose
+    title, such as `Participant ID`, and values agree. One that may also be rewards is refused.
 
     Args:
         header: Whether the first row names the arms. It must be given if that row has numbers.
@@ -42,23 +43,35 @@ def read_reward_matrix(
     top = _header(path, rows, header)
     rows = text.body(path, top, rows)
     used = [p for p, title in enumerate(top.cells) if title or any(text.column(rows, p))]
-    places = _arms(path, top, rows, used, totals) if arms is None else _named(path, top, used, arms)
+    if arms is None:
+        _refuse_counts(path, top, rows[:_SAMPLED_ROWS], used)
     # A total's label may also stand in the place of a reward.
     rows = summaries.without_labelled_rows(path, rows, used, totals)
-    names = text.names(path, [(top.line, top.cells[place]) for place in places])
+
+    if arms is None:
+        places, numbered, left_out = _roles(path, top, rows, used, totals)
+    else:
+        places = _named(path, top, used, arms)
+    cells = [top.cells[place] for place in places]
+    names = labels.names(path, [top.line] * len(cells), cells, decimal)
     columns = {f"the reward of {name!r}": p for name, p in zip(names, places, strict=True)}
     rewards = numbers.parse(path, rows, columns, separator, decimal)
     with text.blamed(path):
         checks.array("rewards", rewards, 2)
     if arms is None:
+        ids = {top.cells[place]: numbers.roughly(text.column(rows, place)) for place in numbered}
+        _require_every_arm(path, top, ids, names, rewards)
+        _warn_left_out(
+            path, top, left_out, f"taken to name the rows. {_SETTLE} to choose otherwise"
+        )
         suspects = {i: (top.line, f"the column {names[i]!r}") for i in summaries.among(rewards.T)}
         dropped = summaries.settle(path, suspects, totals)
         names = [name for i, name in enumerate(names) if i not in dropped]
         rewards = np.delete(rewards, list(dropped), axis=1)
     rewards = summaries.without_summing_rows(path, rows, rewards, totals)
-    if arms is None and (odd := identifiers.among(rewards.T)):
-        cause = f"the column {names[odd[0]]!r} looks more like IDs than rewards. {_SETTLE}"
-        raise FileError(path, top.line, cause)
+    if arms is None and (odd := identifiers.among(names, rewards.T)):
+        cause = f"the column {names[odd[0]]!r} looks more like IDs or times than rewards"
+        raise FileError(path, top.line, f"{cause}. {_SETTLE}")
     with text.blamed(path):
         return envs.reward_matrix(rewards, names=names)
 
@@ -78,7 +91,7 @@ def _header(path: Path, rows: list[Row], header: bool | None) -> Row:
 
     def is_data(row: Row) -> bool:
         first = "".join(row.cells[corner : corner + 1])
-        titled = header is not False and (not first or identifiers.is_title(first))
+        titled = header is not False and (not first or titles.of_rows(first))
         return _has_rewards(row) and not titled
 
     # A row with gaps is as short as a title, so go back up from the first full row.
@@ -106,22 +119,26 @@ def _has_rewards(row: Row) -> bool:
     return numeric[-1] or 2 * sum(numeric) > len(numeric)
 
 
-def _arms(path: Path, top: Row, rows: list[Row], used: list[int], totals: bool | None) -> list[int]:
-    """The places of the columns that are not IDs or totals by their titles."""
-
-    def names_users(place: int) -> bool:
+def _roles(
+    path: Path, top: Row, rows: list[Row], used: list[int], totals: bool | None
+) -> tuple[list[int], list[int], list[int]]:
+    """The places of the rewards, of numbers that are titled as IDs, and of all that names rows."""
+    places, numbered, left_out = [], [], []
+    for place in used:
         title, cells = top.cells[place], text.column(rows, place)
-        if identifiers.is_title(title):
-            return True
-        if place != used[0]:
-            return False
-        numeric = list(filter(numbers.is_number, cells))
+        numeric, is_first = list(filter(numbers.is_number, cells)), place == used[0]
         is_index = all(map(str.isdigit, numeric)) and len(set(numeric)) == len(numeric)
-        return (not numeric and any(cells)) or (not title and is_index)
-
-    users = list(filter(names_users, used))
-    called = [repr(top.cells[p]) if top.cells[p] else f"column {p + 1}" for p in users]
-    places = [place for place in used if place not in users]
+        is_text = any(cells) and not numeric
+        if titles.of_rows(title):
+            left_out.append(place)
+            if not identifiers.are_text(cells):
+                numbered.append(place)
+        elif is_first and (
+            identifiers.are_names(title, cells) if is_text else is_index and not title
+        ):
+            left_out.append(place)
+        else:
+            places.append(place)
     for place in places:
         if not top.cells[place]:
             cause = f"column {place + 1} has values and a blank name. Name it, or {_SETTLE.lower()}"
@@ -129,7 +146,6 @@ def _arms(path: Path, top: Row, rows: list[Row], used: list[int], totals: bool |
         if not any(numbers.is_number(row.cells[place]) for row in rows):
             cause = f"the column {top.cells[place]!r} has no numbers. {_SETTLE}"
             raise FileError(path, rows[0].line, cause)
-    text.warn_left_out(path, called, f"taken to name the rows. {_SETTLE} to choose otherwise")
     suspects = {
         p: (top.line, f"the column {top.cells[p]!r}")
         for p in places
@@ -138,7 +154,39 @@ def _arms(path: Path, top: Row, rows: list[Row], used: list[int], totals: bool |
     dropped = summaries.settle(path, suspects, totals)
     if len(places) == len(dropped):
         raise FileError(path, top.line, f"no column looks like rewards. {_SETTLE}")
-    return [place for place in places if place not in dropped]
+    return [place for place in places if place not in dropped], numbered, left_out
+
+
+def _refuse_counts(path: Path, top: Row, rows: list[Row], used: list[int]) -> None:
+    """Refuse a table with a row for each arm, whose columns would be taken for the arms."""
+    columns = {top.cells[place]: numbers.roughly(text.column(rows, place)) for place in used}
+    texts = [title for title, values in columns.items() if np.isnan(values).all()]
+    columns = {title: values for title, values in columns.items() if np.isfinite(values).all()}
+    may_be_arms = any(title.lower() == "name" or not titles.of_rows(title) for title in texts)
+    if pair := tallies.among(columns, may_be_arms):
+        cause = tallies.refusal(*pair)
+    elif titles.of_arms(first := top.cells[used[0]]) and first in texts:
+        cause = f"by the column {first!r}, each row is an arm, where each column should be"
+    else:
+        return
+    raise FileError(path, top.line, f"{cause}. If it is a reward matrix, {_SETTLE.lower()}")
+
+
+def _require_every_arm(
+    path: Path, top: Row, ids: dict[str, np.ndarray], names: list[str], rewards: np.ndarray
+) -> None:
+    """Refuse to leave out as `ids` what may be an arm."""
+    for title, values in ids.items():
+        if not identifiers.are_certain(title, values, rewards):
+            cause = f"the column {title!r} may name the rows, or be an arm. {_SETTLE}"
+            raise FileError(path, top.line, cause)
+    if len(names) < 2:
+        raise FileError(path, top.line, f"only {names[0]!r} looks like rewards. {_SETTLE}")
+
+
+def _warn_left_out(path: Path, top: Row, places: list[int], why: str) -> None:
+    called = [repr(top.cells[p]) if top.cells[p] else f"column {p + 1}" for p in places]
+    text.warn_left_out(path, called, why)
 
 
 def _named(path: Path, top: Row, used: list[int], arms: Sequence[str]) -> list[int]:
@@ -147,10 +195,5 @@ def _named(path: Path, top: Row, used: list[int], arms: Sequence[str]) -> list[i
             checks.choice("column", str(title), filter(None, top.cells))
             for title in ([arms] if isinstance(arms, str) else arms)
         ]
-    unused = [
-        repr(top.cells[p]) if top.cells[p] else f"column {p + 1}"
-        for p in used
-        if top.cells[p] not in chosen
-    ]
-    text.warn_left_out(path, unused, "not named in arms")
+    _warn_left_out(path, top, [p for p in used if top.cells[p] not in chosen], "not named in arms")
     return [place for title in chosen for place in used if top.cells[place] == title]
