@@ -21,6 +21,9 @@ from .storage.compile_cache import cache_programs
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Folder = Annotated[Path | None, typer.Option(help="Keep finished work here, and resume from it.")]
+Trust = Annotated[
+    bool, typer.Option("--trust-folder", help="Reuse stored runs whose code cannot be checked.")
+]
 Memory = Annotated[str | None, typer.Option(help="The budget for work in flight, such as 2GB.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")]
 
@@ -56,6 +59,7 @@ def reproduce(
         "figures"
     ),
     folder: Folder = None,
+    trust_folder: Trust = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -64,7 +68,7 @@ def reproduce(
     def announce(name: str, agreement: Agreement) -> None:
         print(f"{name} {agreement}", flush=True)
 
-    with _options(folder, memory, scheduler) as options:
+    with _options(folder, trust_folder, memory, scheduler) as options:
         reproduce_many(panels or [], variant, seeds, out, announce, **options)
     print(f"Wrote the figures to {out}")
 
@@ -76,13 +80,14 @@ def run(
         Path | None, typer.Option(help="By default, results/NAME for NAME.toml.")
     ] = None,
     folder: Folder = None,
+    trust_folder: Trust = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run an experiment file: on regret, the best arm, a test's error rates, or a log."""
     out = out or Path("results", experiment.stem)
     settings = read_experiment(experiment)
-    with _options(folder, memory, scheduler) as options:
+    with _options(folder, trust_folder, memory, scheduler) as options:
         run_experiment(settings, out, **options)
     print(f"Wrote the results to {out}")
 
@@ -94,21 +99,22 @@ def report(
         int | None, typer.Option(help="For every simulation. By default, up to 5,000.")
     ] = None,
     folder: Folder = None,
+    trust_folder: Trust = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Test the claims of the two papers, and write one self-contained HTML page."""
-    with _options(folder, memory, scheduler) as options:
+    with _options(folder, trust_folder, memory, scheduler) as options:
         write_report(out, seeds, **options)
     print(f"Wrote {out}")
 
 
 @contextlib.contextmanager
 def _options(
-    folder: Path | None, memory: str | None, scheduler: str | None
+    folder: Path | None, trust_folder: bool, memory: str | None, scheduler: str | None
 ) -> Iterator[dict[str, Any]]:
     """The keywords for `simulate`, with a connection to the scheduler if one is named."""
-    options = {"folder": folder, "memory": memory}
+    options = {"folder": folder, "trust_folder": trust_folder, "memory": memory}
     if scheduler is None:
         yield options
         return
