@@ -8,7 +8,8 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
+
+from . import memory
 
 MAX_ARMS = 10_000_000
 MAX_DEPTH = 64
@@ -84,8 +85,23 @@ def everywhere(name: str, values: np.ndarray, holds: np.ndarray, demand: str) ->
         raise ValueError(f"{name} must {demand}, but {name}[{index}] is {values[where]:g}")
 
 
+def require_32_bits(what: str, values: Any) -> None:
+    """Refuse a pytree with a whole number that would wrap around in the simulator's 32 bits."""
+    for path, leaf in jax.tree.leaves_with_path(values):
+        if isinstance(leaf, jax.core.Tracer):
+            continue
+        if isinstance(leaf, int) or getattr(leaf, "dtype", None) in ("int64", "uint64"):
+            held = np.iinfo(np.uint32 if getattr(leaf, "dtype", None) == "uint64" else np.int32)
+            whole = np.ravel(np.asarray(leaf))
+            for value in whole[(whole < held.min) | (whole > held.max)]:
+                raise ValueError(
+                    f"{what}{jax.tree_util.keystr(path)} holds {value:,}, which does not fit the "
+                    "32 bits that whole numbers have in a run. Give it as a float."
+                )
+
+
 def require_memory(what: str, n_bytes: int) -> None:
-    if n_bytes > (total := psutil.virtual_memory().total):
+    if n_bytes > (total := memory.total()):
         raise ValueError(
             f"{what} need about {n_bytes / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f} GB"
         )

@@ -9,6 +9,7 @@ import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ..numerics.statics import frozen, thawed
+from . import checks
 from .problem import Problem
 from .stored_names import stored_as
 
@@ -148,6 +149,7 @@ class _Stepper(Policy):
 
 def as_policy(given: Any) -> Policy:
     """`given` with a `select` and an `update`. They spare a round the branch in `step`."""
+    checks.require_32_bits(type(given).__name__, given)
     if isinstance(given, Policy) and type(given).step is Policy.step:
         return given
     if not isinstance(given, type) and hasattr(given, "init") and hasattr(given, "step"):

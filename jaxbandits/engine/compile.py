@@ -107,14 +107,17 @@ def _loaded_or_compiled(
 ) -> tuple[list[Program], Executable]:
     programs, key = [program for _, program in wanted.values()], ["executable", *wanted]
     if (kept := memo.load(key)) is not None:
-        (content, inputs, outputs), shapes = kept
-        devices = hardware.devices
+        content, arguments, results, shapes = kept
+        devices, inputs, outputs = hardware.devices, *map(jax.tree.structure, (arguments, results))
         call = deserialize_and_load(content, inputs, outputs, devices[0].client, devices)
         return programs, Executable(call, shapes, *_shardings(hardware))
     built, executable = _compile(list(wanted.values()), hardware)
     as_planned = all(new is old for new, old in zip(built, programs, strict=True))
     if memo.is_on() and as_planned and not any(x.startswith(_UNKNOWABLE) for x in wanted):
-        memo.save(key, (serialize(executable.call), executable.shapes))
+        # As examples, since the structure of an Equinox module does not survive pickling.
+        content, *structures = serialize(executable.call)
+        examples = [x.unflatten(range(x.num_leaves)) for x in structures]
+        memo.save(key, (content, *examples, executable.shapes))
     return built, executable
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import itertools
 import pickle
+import queue
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -56,9 +57,7 @@ def _survey() -> tuple[bool, int, str]:
 
 
 def play(client: Any, batches: list[Batch]) -> Iterator[BatchResult]:
-    """The results, as they finish."""
-    from distributed import wait
-
+    """Yield the result of each batch as it finishes."""
     # As bytes, which Dask does not search for tasks, and in a task, which it can run again.
     alike = {id(batch.groups): batch for batch in batches}
     sent = {key: client.submit(bytes, _pickled(batch), pure=False) for key, batch in alike.items()}
@@ -67,19 +66,18 @@ def play(client: Any, batches: list[Batch]) -> Iterator[BatchResult]:
         client.submit(_play, sent[id(batch.groups)], batch.seeds, settings, pure=False)
         for batch in batches
     )
-    running: set[Any] = set()
-    count = 1
+    running, finished, count = set[Any](), queue.SimpleQueue[Any](), 1
     try:
         while True:
             count = _count_workers(client, before=count)
             room = max(0, _TASKS_AHEAD * max(1, count) - len(running))
-            running.update(itertools.islice(waiting, room))
+            for future in itertools.islice(waiting, room):
+                running.add(future)
+                future.add_done_callback(finished.put)
             if not running:
                 return
-            with contextlib.suppress(TimeoutError):
-                wait(running, _POLL_SECONDS, "FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                running.remove(future)
+            with contextlib.suppress(queue.Empty):
+                running.remove(future := finished.get(timeout=_POLL_SECONDS))
                 yield _result(future)
     finally:
         client.cancel([*running, *sent.values()])

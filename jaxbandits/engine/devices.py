@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import psutil
 
-from ..core import checks
+from ..core import checks, memory
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _CGROUP = Path("/sys/fs/cgroup")
@@ -27,7 +26,7 @@ class Hardware(NamedTuple):
 
     def default_budget(self) -> int:
         """Half of what is free, on the host and on a device."""
-        free = psutil.virtual_memory().available
+        free = memory.available()
         stats = self.devices[0].memory_stats() or {}
         if "bytes_limit" in stats:
             free = min(free, stats["bytes_limit"] - stats.get("bytes_in_use", 0))

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import psutil
 import xarray as xr
 
+from ..core import memory
 from ..core.instance import Names
 from ..core.version import __version__
 from ..storage.folder import BatchResult
@@ -68,7 +68,7 @@ class Collector:
         per_arm = 2 * recording.pulls + len(self._by_arm) - len(_BY_ARM)
         per_run = recording.n_records * per_record + self._n_arms * per_arm + len(self._findings)
         need = 8 * n_runs * per_run
-        if need > (free := psutil.virtual_memory().available):
+        if need > (free := memory.available()):
             raise ValueError(
                 f"the result, {n_runs:,} runs with {recording.n_records:,} recorded rounds, needs "
                 f"{in_words(need)}, and {in_words(free)} is free. Lower record=, seeds= or the grid"

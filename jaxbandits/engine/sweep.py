@@ -5,6 +5,7 @@ import itertools
 import math
 import numbers
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -104,7 +105,15 @@ def _is_single(value: Any) -> bool:
 
 
 def _sized(values: Any) -> Any:
-    return values if hasattr(values, "__len__") else list(values)
+    """Return the values with a length. No more are read than a grid may have."""
+    if hasattr(values, "__len__"):
+        return values
+    if len(listed := list(itertools.islice(values, checks.MAX_CELLS + 1))) > checks.MAX_CELLS:
+        raise ValueError(
+            f"an axis has more than {checks.MAX_CELLS:,} values, and the limit is that many cells. "
+            "Use fewer values, or several calls."
+        )
+    return listed
 
 
 def _require_axis_name(name: str) -> None:
@@ -143,7 +152,7 @@ def _arguments_by_label(name: str, values: Any) -> dict[Label, dict[str, Any]]:
     else:
         labels = [_text(x, place) for place, x in enumerate(labels)]
     if len(set(labels)) < len(labels):
-        twice = next(label for label in labels if labels.count(label) > 1)
+        twice = Counter(labels).most_common(1)[0][0]
         is_by_one = isinstance(values, Zipped) and name in values.arguments
         hint = ". Give it a name that none of its lists has." if is_by_one else ""
         raise ValueError(f"the axis {name} has the value {twice} twice{hint}")

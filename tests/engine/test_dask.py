@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import warnings
 
 import jax
 import pytest
@@ -92,3 +94,23 @@ REFUSED = {
 def test_bad_input_is_refused_by_name(words, refused):
     with refused(words):
         REFUSED[words]()
+
+
+def test_a_client_with_no_workers_says_what_it_waits_for_and_then_goes_on():
+    def run(**options):
+        env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        return jb.simulate(env, jb.policies.ts(), horizon=100, seeds=2, **options)
+
+    def add_a_worker(message, *_):
+        said.append(str(message))
+        threading.Thread(target=cluster.scale, args=[1]).start()
+
+    said, where = [], {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **where) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        warnings.catch_warnings(action="always", category=UserWarning),
+    ):
+        warnings.showwarning = add_a_worker
+        assert_same_runs(run(client=client), run())
+        assert f"waiting for a worker: the Dask scheduler at {cluster.scheduler_address}" in said[0]

@@ -1,5 +1,6 @@
 """Sweeps, the names of their axes, and axes that step together."""
 
+import itertools
 import re
 
 import numpy as np
@@ -95,3 +96,31 @@ REFUSED = {
 def test_bad_input_is_refused_by_name(words, refused):
     with refused(words):
         REFUSED[words]()
+
+
+@pytest.mark.parametrize("axis", [lambda x: x, lambda x: jb.zipped(scale=x)])
+def test_an_endless_axis_is_refused(axis, refused):
+    with refused("more than 100,000 values"):
+        jb.sweep(P.ucb1, scale=axis(itertools.count()))
+
+
+class Counting(jb.Rule):
+    until: int
+
+    def score(self, node, key, turn):
+        return node.count < self.until
+
+
+@pytest.mark.parametrize(
+    "large", [3 * 10**9, -(10**30), np.int64(2**31), np.array([1, 2**32], np.uint64)]
+)
+def test_a_whole_number_that_would_wrap_is_refused_by_its_field(large, refused):
+    env, grid = jb.envs.bernoulli([0.2, 0.8]), jb.sweep(Counting, until={"a": 10**9, "b": large})
+    calls = [
+        lambda: jb.simulate(env, grid, horizon=9),
+        lambda: jb.Agent(Counting(large), env, horizon=9),
+        lambda: jb.rollout(Counting(large), env.instance(), 0, horizon=9),
+    ]
+    for call in calls:
+        with refused("Counting.until holds -?[0-9,]+, which does not fit"):
+            call()

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
+from support import python
 
 import jaxbandits as jb
 from jaxbandits.engine import compile, groups, template
@@ -99,6 +100,24 @@ def test_a_later_process_traces_nothing_and_heals_what_is_damaged(tmp_path, monk
         entry.write_bytes(entry.read_bytes()[:-9])
     assert simulate_as_new().equals(first)
     assert_served()
+
+
+EVERY_TASK = """
+import sys, jax, pandas as pd, jaxbandits as jb
+jb.cache_programs(sys.argv[1])
+if sys.argv[2] == "again":
+    jb.engine.template.Template.run = None
+env, policy = jb.envs.bernoulli([0.2, 0.6]), jb.policies.uniform()
+log = pd.DataFrame({"action": [0, 1] * 20, "reward": [0, 1, 1, 1] * 10, "probability": 0.5})
+print(jb.identify(env, policy, horizon=9, seeds=2).to_dataframe())
+print(jb.replay(jb.files.read_log(log), policy, seeds=2).to_dataframe())
+print(jb.analysis.operating_characteristics(env, policy, horizon=9, seeds=2).to_csv())
+"""
+
+
+@pytest.mark.slow
+def test_a_second_process_gives_the_first_one_s_result_in_every_task(tmp_path):
+    assert python(EVERY_TASK, tmp_path, "first") == python(EVERY_TASK, tmp_path, "again")
 
 
 def test_the_engine_s_entries_are_bounded_too(tmp_path, monkeypatch):
