@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from ..numerics import jaxprs
+from ..numerics.experimental import set_xla_metadata
 
 _OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,

@@ -14,6 +14,7 @@ from jaxtyping import Array
 from ..core.tree import bucket
 from ..loop.record import Log
 from ..loop.run import Progress
+from ..numerics import mending
 from ..numerics.arrays import choose, n_bytes
 from ..numerics.lanes import Varying, over_lanes
 from ..policies.rule import Rule
@@ -128,9 +129,10 @@ class Program(NamedTuple):
     ) -> tuple[list[Array], Log]:
         """`own` and the log have a first axis over the runs of a slot."""
         if self.form == "vmap":
-            return jax.vmap(functools.partial(self._play_run, shared, item))(own, paused)
+            return mending.vmap(functools.partial(self._play_run, shared, item))(own, paused)
         if self.form == "single":
-            paused, log = self._play_run(shared, item, [x[0] for x in own], paused)
+            play = mending.with_wide_indices(self._play_run)
+            paused, log = play(shared, item, [x[0] for x in own], paused)
             return paused, jax.tree.map(lambda x: x[None], log)
         lanes = [Varying(jnp.moveaxis(x, 0, -1)) for x in own], list(map(Varying, paused))
         paused, log = over_lanes(

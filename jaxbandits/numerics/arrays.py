@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.typing import ArrayLike
 from jaxtyping import Array, PyTree
 
+from .experimental import set_xla_metadata
 from .tracing import jit
 
 _MOST_REWRITTEN = 8  # an axis so short is faster to rewrite whole than to index
@@ -91,6 +91,12 @@ def padded(array: Array, extra: int, value: int = 0) -> Array:
 
 def choose(condition: ArrayLike, if_true: PyTree, if_false: PyTree) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def select_rows(mask: Array, if_true: Array, if_false: Array) -> Array:
+    """Choose between two arrays by a mask over their first axes."""
+    mask = lax.broadcast_in_dim(mask, jnp.shape(if_true), range(mask.ndim))
+    return lax.select(mask, if_true, if_false)
 
 
 def narrow_dtype(dtype: Any) -> Any:

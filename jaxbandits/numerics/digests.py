@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from . import jaxprs
+from .experimental import ClosedJaxpr, Jaxpr, Literal
 
 _dtype_name = functools.cache(str)  # NumPy is slow to name one
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
+
+from .experimental import JaxprEqn, Literal, jaxprs_in_params
 
 Jaxpr = Any  # open or closed: JAX 0.12 made them one class
 
@@ -30,6 +31,12 @@ def called(equation: JaxprEqn) -> Jaxpr | None:
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in function.in_avals_flat]
         return jax.make_jaxpr(function.expand)(*jax.tree.unflatten(function.in_tree, shapes))
     return equation.params.get(_CALLS.get(equation.primitive.name, ""))
+
+
+def inside(equation: JaxprEqn) -> list[Jaxpr]:
+    """List the programs that an equation calls, repeats or chooses among."""
+    body = called(equation)
+    return list(jaxprs_in_params(equation.params)) if body is None else [body]
 
 
 def bind(equation: JaxprEqn, args: list[Any]) -> list[Any]:
@@ -94,12 +101,23 @@ def sources(jaxpr: Jaxpr, results: Sequence[Any]) -> list[bool]:
     return [x in needed for x in jaxpr.invars]
 
 
-def scan_sizes(equation: JaxprEqn) -> tuple[int, int]:
-    """How many constants and carried values a scan has. The others gain an axis outside it."""
+def while_parts(equation: JaxprEqn, args: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """Split a loop's operands into the constants of its test, those of its body, and its carry."""
+    first, second = equation.params["cond_nconsts"], equation.params["body_nconsts"]
+    return args[:first], args[first : first + second], args[first + second :]
+
+
+def scan_options(equation: JaxprEqn) -> dict[str, Any]:
+    return {name: equation.params[name] for name in ("length", "reverse", "unroll")}
+
+
+def scan_parts(equation: JaxprEqn, args: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """Split a scan's operands into constants, carry, and those that lose an axis inside it."""
     body = opened(equation.params["jaxpr"])[0]
 
     def unscanned(outer: Sequence[Any], inner: Sequence[Any]) -> int:
         return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
 
     n_carried = unscanned(equation.outvars, body.outvars)
-    return unscanned(equation.invars, body.invars) - n_carried, n_carried
+    end = unscanned(equation.invars, body.invars)
+    return args[: end - n_carried], args[end - n_carried : end], args[end:]

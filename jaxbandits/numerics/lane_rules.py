@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn
 from jaxtyping import Array
 
 from .arrays import stored
+from .experimental import JaxprEqn
 
 _MOST_WRITTEN_OUT = 40  # elements of a reduction, or places to read from
 _MOST_MASKED = 256  # a longer axis is not rewritten whole to change one place
@@ -151,7 +151,7 @@ def _gather(source: Any, starts: list[Any], sizes: Sequence[int], n_lanes: int) 
     index = jnp.zeros(shape, jnp.int32)
     for axis, start in enumerate(starts):
         length = array.shape[axis]
-        first = jnp.clip(spread(start, n_lanes).astype(jnp.int32), 0, length - sizes[axis])
+        first = jnp.clip(spread(start, n_lanes), 0, length - sizes[axis]).astype(jnp.int32)
         index = (
             index * length
             + lax.broadcast(first, sizes)
@@ -169,7 +169,7 @@ def _write(target: Any, update: Any, starts: list[Any], lanes: Lanes) -> Array |
         for axis, start in enumerate(starts)
         if isinstance(start, Varying) and new.shape[axis] < array.shape[axis]
     }
-    if any(new.shape[axis] > 1 or array.shape[axis] > _MOST_MASKED for axis in own):
+    if any(new.shape[axis] != 1 or array.shape[axis] > _MOST_MASKED for axis in own):
         return None
     shared = _shared(starts)
     if own:

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal
 from jaxtyping import Array, PyTree
 
-from . import jaxprs, lane_rules
+from . import jaxprs, lane_rules, mending
 from .arrays import stored
+from .experimental import JaxprEqn, Literal
 from .jaxprs import Jaxpr
 from .lane_rules import Lanes, Varying, spread
 from .tracing import jit, marked_name
@@ -36,6 +36,7 @@ def over_lanes(function: Callable[..., Any], n_lanes: int, *args: PyTree, is_cpu
         jax.ShapeDtypeStruct(x.array.shape[:-1], x.array.dtype) if isinstance(x, Varying) else x
         for x in values
     ]
+    function = mending.with_wide_indices(function)
     jaxpr, shapes = jax.make_jaxpr(
         lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), return_shape=True
     )(*one_lane)
@@ -55,6 +56,17 @@ class _Walk:
 
     def call(self, closed: Jaxpr, args: Sequence[Any]) -> list[Any]:
         return jaxprs.evaluate(closed, args, apply=self._apply)
+
+    def _call_where(self, is_read: Array, closed: Jaxpr, args: Sequence[Any]) -> list[Any]:
+        """Call it in every lane, with its loops stopped in the lanes that discard its results."""
+        if not mending.holds_loop(closed):
+            return self.call(closed, args)
+
+        def guarded(is_read: Array, *args: Any) -> list[Any]:
+            return mending.guarded(lambda: jaxprs.evaluate(closed, args), is_read)()
+
+        shapes = [_shape_of(x.aval) for x in jaxprs.opened(closed)[0].invars]
+        return self.call(jax.make_jaxpr(guarded)(True, *shapes), [Varying(is_read), *args])
 
     def _apply(self, equation: JaxprEqn, args: list[Any]) -> list[Any]:
         name, varies = equation.primitive.name, any(_flags(args))
@@ -79,38 +91,38 @@ class _Walk:
         ]
 
     def _while(self, equation: JaxprEqn, args: list[Any]) -> list[Any]:
-        test_constants, constants, start = _while_parts(equation, args)
-        flags = _outcome(equation, _flags(args))
+        test_constants, constants, start = jaxprs.while_parts(equation, args)
+        flags, body = _outcome(equation, _flags(args)), equation.params["body_jaxpr"]
 
-        def test(carry: list[Array]) -> Any:
+        def tested(carry: list[Array]) -> tuple[Array, list[Array]]:
             values = [*test_constants, *_wrapped(carry, flags)]
-            return self.call(equation.params["cond_jaxpr"], values)[0]
+            (going,) = self.call(equation.params["cond_jaxpr"], values)
+            is_shared = not (isinstance(going, Varying) or _is_mapped(equation))
+            return jnp.asarray(going) if is_shared else spread(going, self._lanes.count), carry
 
         def step(loop: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
             going, old = loop
-            values = self.call(equation.params["body_jaxpr"], [*constants, *_carried(old, flags)])
-            new = self._as(values, flags)
-            if going.ndim:  # lanes that have finished wait for the others
-                new = [_where(going, a, b) for a, b in zip(new, old, strict=True)]
-            return begin(new)
+            values = [*constants, *_carried(old, flags)]
+            if not going.ndim:
+                return tested(self._as(self.call(body, values), flags))
+            is_read = going.any(axis=range(going.ndim - 1))
+            new = self._as(self._call_where(is_read, body, values), flags)
+            # Those that have finished wait for the others.
+            return tested([_where(going, a, b) for a, b in zip(new, old, strict=True)])
 
-        def begin(carry: list[Array]) -> tuple[Array, list[Array]]:
-            return jnp.asarray(_arrays([test(carry)])[0]), carry
-
-        loop = lax.while_loop(lambda loop: loop[0].any(), step, begin(self._as(start, flags)))
+        loop = lax.while_loop(lambda loop: loop[0].any(), step, tested(self._as(start, flags)))
         return _wrapped(loop[1], flags)
 
     def _scan(self, equation: JaxprEqn, args: list[Any]) -> list[Any]:
-        n_constants, n_carried = jaxprs.scan_sizes(equation)
-        constants, start = args[:n_constants], args[n_constants : n_constants + n_carried]
-        scanned, flags = args[n_constants + n_carried :], _outcome(equation, _flags(args))
+        constants, start, scanned = jaxprs.scan_parts(equation, args)
+        n_carried, flags = len(start), _outcome(equation, _flags(args))
 
         def step(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
             values = *constants, *_carried(carry, flags), *_wrapped(row, _flags(scanned))
             results = self._as(self.call(equation.params["jaxpr"], values), flags)
             return results[:n_carried], results[n_carried:]
 
-        options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
+        options = jaxprs.scan_options(equation)
         if not self._lanes.is_cpu and options["length"] <= _MOST_PASSES_WRITTEN_OUT and not scanned:
             options["unroll"] = True
         carry, rows = lax.scan(
@@ -120,16 +132,15 @@ class _Walk:
 
     def _cond(self, equation: JaxprEqn, args: list[Any]) -> list[Any]:
         (index, *operands), flags = args, _outcome(equation, _flags(args))
-        branches = [
-            lambda branch=branch: self._as(self.call(branch, operands), flags)
-            for branch in equation.params["branches"]
-        ]
+        branches = equation.params["branches"]
         if not isinstance(index, Varying):
-            return _wrapped(lax.switch(index, branches), flags)
-        results = branches[0]()
+            calls = [lambda x=x: self._as(self.call(x, operands), flags) for x in branches]
+            return _wrapped(lax.switch(index, calls), flags)
+        results = self._as(self._call_where(index.array == 0, branches[0], operands), flags)
         for number, branch in enumerate(branches[1:], 1):
             taken = index.array == number
-            results = [_where(taken, a, b) for a, b in zip(branch(), results, strict=True)]
+            own = self._as(self._call_where(taken, branch, operands), flags)
+            results = [_where(taken, a, b) for a, b in zip(own, results, strict=True)]
         return _wrapped(results, flags)
 
 
@@ -157,10 +168,10 @@ def _outcome(equation: JaxprEqn, flags: Flags) -> Flags:
         each = [_through(branch, flags[1:]) for branch in params["branches"]]
         return list(map(any, zip(*each, strict=True)))
     if name == "scan":
-        first, count = jaxprs.scan_sizes(equation)
-        return _settled(params["jaxpr"], flags, slice(first, first + count))
-    if name == "while":
-        test_constants, constants, start = _while_parts(equation, flags)
+        constants, start, _ = jaxprs.scan_parts(equation, flags)
+        return _settled(params["jaxpr"], flags, slice(len(constants), len(constants + start)))
+    if name == "while" and not _is_mapped(equation):
+        test_constants, constants, start = jaxprs.while_parts(equation, flags)
         carry = _settled(params["body_jaxpr"], constants + start, slice(len(constants), None))
         if not _through(params["cond_jaxpr"], test_constants + carry)[0]:
             return carry
@@ -190,13 +201,19 @@ def _settled(body: Jaxpr, flags: Flags, carried: slice) -> Flags:
         flags[carried] = carry
 
 
-def _while_parts(equation: JaxprEqn, args: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-    first, second = equation.params["cond_nconsts"], equation.params["body_nconsts"]
-    return args[:first], args[first : first + second], args[first + second :]
+def _is_mapped(loop: JaxprEqn) -> bool:
+    """Tell whether `vmap` has given a loop one test for each row of its carry."""
+    return jaxprs.opened(loop.params["cond_jaxpr"])[0].outvars[0].aval.ndim > 0
 
 
-def _where(lanes: Array, if_true: Array, if_false: Array) -> Array:
-    return lax.select(lax.broadcast(lanes, if_true.shape[:-1]), if_true, if_false)
+def _shape_of(aval: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
+
+
+def _where(mask: Array, if_true: Array, if_false: Array) -> Array:
+    """Choose by a mask over the lanes, and perhaps over the first axes too."""
+    mask = spread(Varying(mask), mask.shape[-1], if_true.shape[:-1])
+    return lax.select(mask, if_true, if_false)
 
 
 def _flags(values: Sequence[Any]) -> Flags:

@@ -12,7 +12,9 @@ from typing import Any
 
 import jax
 
-epoch = jax.make_user_context(0)  # part of the key of every cache in JAX
+from .experimental import make_user_context
+
+epoch = make_user_context(0)  # part of the key of every cache in JAX
 _epochs = itertools.count(1)
 
 

@@ -14,6 +14,10 @@ from jaxbandits.numerics.lanes import Varying, in_any_lane, over_lanes
 P = jb.policies
 
 
+def root_above(n, start, other=0.0):
+    return lax.while_loop(lambda c: c[0] ** 2 < n, lambda c: (c[0] + 1, c[1] + 1), (start, other))
+
+
 # Each takes a (4, 50) array and an index, both by lane, and an array that all lanes share.
 FUNCTIONS = [
     lambda x, i, s: (x * s + 1).T.reshape(-1)[::3],
@@ -28,6 +32,10 @@ FUNCTIONS = [
     lambda x, i, s: (lax.cond(s[0, 0] > 0, lambda: x, lambda: s), when(i > 2, jnp.negative, x)),
     lambda x, i, s: (jax.nn.relu(x), stored((x, s)), jnp.sort(x), x @ s.T, x.view(jnp.uint8)),
     lambda x, i, s: jax.random.normal(jax.random.fold_in(jax.random.key(0), i), (3,)),
+    # Loops with a test for each row, of which there are as many as lanes.
+    lambda x, i, s: jax.vmap(lambda n: root_above(9 * n * n, 1.0))(x[0, :8]),
+    lambda x, i, s: jax.vmap(lambda n, y: root_above(9 * n * n, 1.0, y))(s[0, :8], x[:2, :8].T),
+    lambda x, i, s: lax.dynamic_update_slice(x, x[:, :0], (0, i)),
 ]
 
 
@@ -48,6 +56,14 @@ def test_it_gives_what_vmap_gives(is_cpu):
     pairs = zip(*(jax.tree.leaves(f(x, index, shared)) for f in (ours, theirs)), strict=True)
     for found, expected in pairs:
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_an_index_past_the_end_reads_the_last_place_even_if_it_is_unsigned():
+    def read(table, index):
+        return lax.dynamic_index_in_dim(table, index, keepdims=False)
+
+    index = Varying(jnp.array([3, 2**31 + 3], jnp.uint32))
+    assert over_lanes(read, 2, jnp.arange(99), index, is_cpu=True).tolist() == [3, 98]
 
 
 def test_a_loop_on_any_lane_goes_on_for_all():

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from ...core import forms
 from ...core.nodes import Rivals, Turn
+from ...numerics import mending
 from ...numerics.argmax import Best, rank
 from ...numerics.arrays import window
 from ...numerics.bits import salt, shifted
@@ -47,7 +48,7 @@ def in_window(
 
 
 def scores(rule: "Rule", rows: Table, keys: PRNGKeyArray, turn: Turn) -> Float[Array, " node"]:
-    values = jax.vmap(lambda row, key: rule.score(row.nodes(), key, turn), (-1, 0))(rows, keys)
+    values = mending.vmap(lambda row, key: rule.score(row.nodes(), key, turn), (-1, 0))(rows, keys)
     if jnp.ndim(values) != 1:
         raise ValueError(
             f"{type(rule).__name__}.score must return one number for one node, "

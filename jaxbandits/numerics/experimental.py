@@ -1,0 +1,19 @@
+"""All that the package uses of JAX's experimental and extension interfaces.
+
+JAX may change these in any release, and then this is the one file to mend.
+"""
+
+from jax import make_user_context
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
+
+__all__ = [
+    "ClosedJaxpr",
+    "Jaxpr",
+    "JaxprEqn",
+    "Literal",
+    "jaxpr_as_fun",
+    "jaxprs_in_params",
+    "make_user_context",
+    "set_xla_metadata",
+]

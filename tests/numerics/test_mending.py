@@ -1,0 +1,91 @@
+"""Loops behind guards end, and narrow indices find their place, however a function is mapped."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from jaxbandits.numerics import mending
+from jaxbandits.numerics.arrays import when
+from jaxbandits.numerics.lanes import Varying, over_lanes
+
+GIVES_UP = 20  # passes, so that a loop that would hang shows in LONGEST instead
+LONGEST = []
+
+
+def doublings(x):
+    """Count how often x doubles on its way to 64, which from 0 it never reaches."""
+
+    def is_short(loop):
+        jax.debug.callback(lambda passes: LONGEST.append(int(np.max(passes))), loop[1])
+        return (loop[0] < 64) & (loop[1] < GIVES_UP)
+
+    return lax.while_loop(is_short, lambda loop: (2 * loop[0], loop[1] + 1), (x, 0))[1]
+
+
+def countdown(n):
+    def step(loop):
+        return loop[0] - 1, loop[1] + doublings(loop[0])
+
+    return lax.while_loop(lambda loop: loop[0] > 0, step, (n, 0))[1]
+
+
+def guarded_loops(n, zero):
+    return (
+        lax.cond(n > 0, doublings, lambda n: -1, n),
+        lax.switch(n, [lambda: 0, lambda: doublings(n), lambda: jax.jit(doublings)(n - 1)]),
+        lax.cond(n > 99, lambda: doublings(zero), lambda: 0),  # the loop is the same for all
+        when(n > 0, lambda x: lax.scan(lambda x, _: (x + doublings(n), x), x, length=2)[0], n),
+        countdown(n),
+        mending.vmap(countdown)(jnp.stack([n, 3 - n, zero, n])),  # as many rows as lanes
+    )
+
+
+def in_lanes(function, each, shared):
+    return over_lanes(function, len(each), Varying(each), shared, is_cpu=True)
+
+
+def by_vmap(function, each, shared):
+    return mending.vmap(function, (0, None), -1)(each, shared)
+
+
+def alone(function, each, shared):
+    results = lax.map(lambda x: mending.with_wide_indices(function)(x, shared), each)
+    return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), results)
+
+
+@pytest.mark.parametrize("mapped", [in_lanes, by_vmap])
+def test_a_loop_makes_no_pass_where_its_guard_keeps_it_out(mapped):
+    LONGEST.clear()
+    found = jax.jit(mapped, static_argnums=0)(guarded_loops, jnp.arange(4), jnp.int32(0))
+    assert [x.tolist() for x in found] == [
+        [-1, 6, 5, 5],
+        [0, 6, 6, 5],
+        [0, 0, 0, 0],
+        [0, 13, 12, 13],
+        [0, 6, 11, 16],
+        [[0, 6, 11, 16], [16, 11, 6, 0], [0, 0, 0, 0], [0, 6, 11, 16]],
+    ]
+    jax.effects_barrier()
+    assert max(LONGEST) <= 7
+
+
+def test_a_loop_whose_result_is_not_wanted_makes_no_pass():
+    count = jax.vmap(lambda n: mending.guarded(doublings, n > 0)(n))
+    assert count(jnp.arange(3)).tolist() == [0, 6, 5]
+
+
+@pytest.mark.parametrize("mapped", [in_lanes, by_vmap, alone])
+def test_a_narrow_index_finds_its_place_in_a_long_table(mapped):
+    def written(index, shared):
+        def write(_, table):
+            table = lax.dynamic_update_index_in_dim(table, table[index] + 1, index, 0)
+            return lax.dynamic_update_index_in_dim(table, table[shared] + 10, shared, 0)
+
+        return lax.fori_loop(0, 3, write, jnp.zeros(200))
+
+    indices, expected = np.array([1, 0, 127], np.int8), np.zeros((200, 3))
+    expected[indices, range(3)], expected[5] = 3, 30
+    found = jax.jit(mapped, static_argnums=0)(written, indices, np.int8(5))
+    np.testing.assert_array_equal(found, expected)
