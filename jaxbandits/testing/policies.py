@@ -5,14 +5,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import envs
-from .core.instance import Environment
-from .core.protocols import Policy, as_policy
-from .engine.explain import explained
-from .engine.simulate import simulate
-from .loop.rollout import rollout
-
-__all__ = ["check_policy"]
+from .. import envs
+from ..core.instance import Environment
+from ..core.protocols import Policy, as_policy
+from ..engine.explain import explained
+from ..engine.simulate import simulate
+from ..loop.rollout import rollout
 
 
 def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 200) -> None:
