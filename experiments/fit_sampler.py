@@ -80,7 +80,7 @@ def literal(values: np.ndarray, indent: str = "") -> str:
 if __name__ == "__main__":
     rows = "".join(f"    {literal(row, '    ')},\n" for row in fit_gamma())
     TARGET.write_text(
-        '"""Written by experiments/fit_sampler.py, which defines them. Lowest power first."""\n\n'
+        '"""experiments/fit_sampler.py writes these coefficients, lowest power first."""\n\n'
         f"LOG2 = {literal(fit_log2())}\n"
         f"LOG = {literal(fit_log())}\n"
         f"NORMAL = {literal(fit_normal())}\n"

@@ -1,4 +1,4 @@
-"""The fast draws and the argmax that the built-in policies use, for your own.
+"""Your own policies can use the fast draws and the argmax of the built-in ones.
 
 They take JAX keys. Two calls with one key share their bits, so split it first, as in `jax.random`.
 """

@@ -1,4 +1,4 @@
-"""Having XLA compile a whole loop for the CPU as one native function.
+"""Have XLA compile a whole loop for the CPU as one native function.
 
 By default XLA runs each operation of a loop body through its runtime, which costs more than a
 small round itself. It compiles a call marked `xla_cpu_small_call` in one piece, if the call holds
@@ -40,19 +40,22 @@ _EMITTED = frozenset(
 
 
 def options(*, has_lanes: bool) -> dict[str, Any]:
-    """For the compiler. LLVM's first level takes a third less time, and only lanes lose by it."""
+    """Choose the compiler's options. LLVM's first level is quicker, and only lanes lose by it."""
     return _OPTIONS if has_lanes else _OPTIONS | {"xla_backend_optimization_level": 1}
 
 
 def can_emit(jaxpr: jaxprs.Jaxpr) -> bool:
-    """False if it sorts, scatters, multiplies matrices, calls out or takes an empty array."""
+    """Tell whether a kernel can hold this program.
+
+    It cannot if that sorts, scatters, multiplies matrices, calls out or takes an empty array.
+    """
     return all(x.primitive.name in _EMITTED for x in jaxprs.equations(jaxpr)) and all(
         getattr(x.aval, "size", 1) for x in jaxprs.opened(jaxpr)[0].invars
     )
 
 
 def as_kernel(function: Callable[..., Any]) -> Callable[..., tuple[Any, jax.Array]]:
-    """`function` as one kernel. It also returns a flag, which the program must return in turn.
+    """Wrap `function` as one kernel. It also returns a flag, which the program must pass on.
 
     The flag reads every argument, because JAX 0.10 aborts on a kernel that ignores one.
     """

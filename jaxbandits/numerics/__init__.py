@@ -1,1 +1,1 @@
-"""Bits, draws, argmax, sums and array idioms. Nothing here knows of bandits."""
+"""This layer holds bits, draws, argmax, sums and array idioms. It knows nothing of bandits."""

@@ -1,4 +1,4 @@
-"""The best of many scores, with uniform ties, in forms that the CPU vectorises."""
+"""Find the best of many scores, with uniform ties, in forms that the CPU vectorises."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ _UNROLLS_TO_SCALARS = jax.__version_info__ < (0, 11)
 
 
 class Best(NamedTuple):
-    """The highest rank, and the highest priority among those that have it."""
+    """A winner has the highest rank, and the highest priority among those of that rank."""
 
     rank: Array
     priority: Array
@@ -40,9 +40,20 @@ class Best(NamedTuple):
 
 
 def argmax(key: PRNGKeyArray, scores: ArrayLike, available: ArrayLike = True) -> Array:
-    """The index of the highest available score, uniform among ties, infinite ones included.
+    """Return the index of the highest available score, at random among ties.
 
-    A NaN among those scores, or no available one, gives a negative index that `simulate` reports.
+    Scores are compared as float32, and infinite ones tie like any others. A NaN among the available
+    scores, or no available one, gives a negative index that `simulate` reports.
+
+    Args:
+        key: A JAX key, which breaks the ties.
+        scores: One number for each arm.
+        available: A flag for each arm, such as `obs.available`.
+
+    Example:
+        >>> scores, available = jnp.array([0.9, 0.2, 0.7]), jnp.array([False, True, True])
+        >>> int(jb.random.argmax(jax.random.key(0), scores, available))
+        2
     """
     if jnp.ndim(scores) != 1:
         raise ValueError(f"argmax takes one score for each arm, not the shape {jnp.shape(scores)}")
@@ -60,7 +71,7 @@ def best_by_windows(
     *,
     lockstep: bool,
 ) -> Best:
-    """The best of `count <= limit` candidates, of which `ranks_from(i)` ranks `size` from i on.
+    """Find the best of `count <= limit` candidates. `ranks_from(i)` ranks `size` from i on.
 
     The cost follows `count`, and the winner depends on neither `size` nor `limit`.
     """
@@ -89,7 +100,7 @@ def best_by_windows(
 
 @jit
 def rank(scores: ArrayLike, available: ArrayLike = True) -> Array:
-    """Integers in the order of the scores: the maximum of floats does not vectorise, theirs does.
+    """Map scores to integers in the same order, whose maximum vectorises as theirs does not.
 
     NaN ranks above everything, so that it is noticed, and what is not available below.
     """
@@ -101,13 +112,13 @@ def rank(scores: ArrayLike, available: ArrayLike = True) -> Array:
 
 
 def maximum(scores: Array, available: ArrayLike = True) -> Array:
-    """The highest available score."""
+    """Return the highest available score along the last axis."""
     top = stored(rank(scores, available)).max(axis=-1)
     return lax.bitcast_convert_type(jnp.where(top < 0, -top | _LOWEST, top), jnp.float32)
 
 
 def _priority(index: Array, tie_salt: Array) -> Array:
-    """A random order of the indices. It can be inverted, so the top priority names its index."""
+    """Order the indices at random. That can be inverted, so the top priority names its index."""
     return scramble(index.astype(jnp.uint32) + tie_salt)
 
 
@@ -126,7 +137,7 @@ def _in_two_passes(ranks: Array, priority: Array) -> Best:
 
 @jit
 def _by_halves(ranks: Array, priority: Array) -> Best:
-    """So short a reduction is scalar code, where a tree of signed comparisons waits the least."""
+    """Reduce by a tree of signed comparisons, which waits the least where code is scalar."""
     top, signed = stored(folded(jnp.maximum, ranks, _LOWEST)), priority.view(jnp.int32) ^ _LOWEST
     first = folded(jnp.maximum, jnp.where(ranks == top, signed, _LOWEST), _LOWEST)
     return stored(Best(top, (first ^ _LOWEST).view(jnp.uint32)))

@@ -1,4 +1,4 @@
-"""Indexing along the last axis in the forms that XLA does in place."""
+"""Read and write along the last axis, in the forms that XLA does in place."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _LARGE_BYTES = 2**17  # a write counts its array twice
 
 
 def window(arrays: PyTree, start: ArrayLike, size: int) -> Any:
-    """`x[..., start : start + size]` of every leaf."""
+    """Read `x[..., start : start + size]` of every leaf."""
     return jax.tree.map(
         lambda x: lax.dynamic_slice_in_dim(
             x, start, size, x.ndim - 1, allow_negative_indices=False
@@ -39,7 +39,7 @@ def put_window(arrays: PyTree, start: ArrayLike, values: PyTree) -> Any:
 
 
 def _apart_if_large(access: Callable[..., Array], array: Array, *args: Any) -> Array:
-    """`access(array, *args)`, which on a CPU is a call of its own if the array is large.
+    """Return `access(array, *args)`, on a CPU as a call of its own if the array is large.
 
     JAX 0.12 gives up the kernel of a loop in which two operations touch 256 KiB each, as if they
     were worth running on two cores. It does not look into calls.
@@ -50,7 +50,7 @@ def _apart_if_large(access: Callable[..., Array], array: Array, *args: Any) -> A
 
 
 def at(arrays: PyTree, index: ArrayLike) -> Any:
-    """`x[..., index]` of every leaf."""
+    """Read `x[..., index]` of every leaf."""
 
     def read(x: Array, index: ArrayLike) -> Array:
         return window(x, index, 1)[..., 0]
@@ -59,7 +59,7 @@ def at(arrays: PyTree, index: ArrayLike) -> Any:
 
 
 def put(arrays: PyTree, index: ArrayLike, values: PyTree) -> Any:
-    """`x[..., index] = value` for every leaf."""
+    """Set `x[..., index] = value` for every leaf."""
 
     def write(x: Array, value: ArrayLike) -> Array:
         column = jnp.asarray(value, x.dtype)[..., None]
@@ -71,7 +71,7 @@ def put(arrays: PyTree, index: ArrayLike, values: PyTree) -> Any:
 
 
 def revise(arrays: PyTree, index: ArrayLike, change: Callable[[Any], Any]) -> Any:
-    """`x[..., index] = change(x[..., index])` over all leaves at once.
+    """Set `x[..., index] = change(x[..., index])` over all leaves at once.
 
     The old values are stored first: a write that still read the arrays would force a copy of them.
     """
@@ -79,7 +79,7 @@ def revise(arrays: PyTree, index: ArrayLike, change: Callable[[Any], Any]) -> An
 
 
 def repeated(values: PyTree, size: int) -> Any:
-    """Every leaf, `size` times along a new last axis."""
+    """Repeat every leaf `size` times along a new last axis."""
     return jax.tree.map(
         lambda x: jnp.broadcast_to(jnp.asarray(x)[..., None], (*jnp.shape(x), size)), values
     )
@@ -100,20 +100,20 @@ def select_rows(mask: Array, if_true: Array, if_false: Array) -> Array:
 
 
 def narrow_dtype(dtype: Any) -> Any:
-    """The simulator works in 32 bits, whether or not JAX has 64 enabled."""
+    """Cut a 64-bit dtype to 32 bits, in which the simulator works even if JAX has 64 enabled."""
     narrow = {"float64": np.float32, "int64": np.int32, "uint64": np.uint32}
     return np.dtype(narrow[dtype.name]) if dtype.name in narrow else dtype
 
 
 def is_numeric(leaf: Any) -> bool:
-    """Whether a leaf is traced. Flags, strings and functions are static."""
+    """Tell whether a leaf is traced. Flags, strings and functions are static."""
     if eqx.is_array(leaf):
         return getattr(leaf.dtype, "kind", "f") not in "OUS"
     return isinstance(leaf, int | float) and not isinstance(leaf, bool)
 
 
 def on_device(values: PyTree) -> Any:
-    """Every numeric leaf as a 32-bit JAX array."""
+    """Convert every numeric leaf to a 32-bit JAX array."""
 
     def convert(x: Any) -> Any:
         return jnp.asarray(x, narrow_dtype(jnp.result_type(x))) if is_numeric(x) else x
@@ -126,17 +126,17 @@ def n_bytes(arrays: PyTree) -> int:
 
 
 def paired(first: Array, second: Array) -> Array:
-    """Two 32-bit arrays as one. XLA gives a loop one result, and would run it again for another."""
+    """Pack two 32-bit arrays as one, since XLA would run their loop again for a second result."""
     return lax.complex(first.view(jnp.float32), second.view(jnp.float32))
 
 
 def unpaired(both: Array, first: Any, second: Any) -> tuple[Array, Array]:
-    """In these dtypes."""
+    """Unpack what `paired` packed, as arrays of the dtypes `first` and `second`."""
     return lax.real(both).view(first), lax.imag(both).view(second)
 
 
 def when(condition: ArrayLike, change: Callable[[Any], Any], values: PyTree) -> Any:
-    """`change(values)` if the condition holds, for work that is seldom due.
+    """Apply `change` to the values if the condition holds. It is for work that is seldom due.
 
     As a loop of at most one pass, it writes in place, and runs side by side skip it unless one of
     them needs it. `lax.cond` does neither.
@@ -147,7 +147,7 @@ def when(condition: ArrayLike, change: Callable[[Any], Any], values: PyTree) -> 
 
 @jit
 def stored(values: PyTree) -> Any:
-    """The same values, written to memory before anything reads them.
+    """Return the same values, written to memory before anything reads them.
 
     XLA for CPU would otherwise fuse their producer into each reader: that repeats its work, and
     a reduction makes it scalar. It drops a bare barrier before it fuses, but not a call.

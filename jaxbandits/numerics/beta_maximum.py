@@ -1,4 +1,4 @@
-"""The highest of many draws from one Beta distribution, for the price of one.
+"""Draw the highest of many values from one Beta distribution, for the price of one.
 
 It is the quantile at U^(1/m). For a whole `a`, d = -log(1 - X) is a sum of `a` exponentials with
 the rates b, b + 1, ..., and P(X > x) = (1 - x)^b times a polynomial. A gamma distribution with the
@@ -24,7 +24,7 @@ _NEWTON_STEPS = 2
 
 
 class Betas(NamedTuple):
-    """Distributions, with what does not depend on the draw worked out."""
+    """These Beta distributions have what does not depend on the draw worked out."""
 
     b: Float[Array, " n"]
     last_rate: Float[Array, " n"]
@@ -42,7 +42,7 @@ class Betas(NamedTuple):
 
     @jit
     def highest_logit(self, exponential: Array, count: Array) -> Array:
-        """The logit of the highest of `count` draws, from one standard exponential draw."""
+        """Turn one standard exponential draw into the logit of the highest of `count` draws."""
         tail = stored(-jnp.expm1(-exponential / count))
         hazard = stored(jnp.maximum(-log(tail), _LEAST_HAZARD))
         nearer = jnp.minimum(tail, jnp.maximum(1 - tail, _LEAST_HAZARD))

@@ -1,4 +1,4 @@
-"""The tail and the quantiles of a Beta distribution, by a fixed quadrature over its logit.
+"""Find the tail and the quantiles of a Beta distribution, by a fixed quadrature over its logit.
 
 `jax.scipy.special.betainc` loops, and in float32 it loses all accuracy for large shapes.
 """
@@ -19,19 +19,19 @@ _WIDTHS = (4 * _WEIGHTS / (1 - _ROOTS) ** 2).astype(np.float32)
 
 
 def log_cdf(x: Array, a: Array, b: Array) -> Array:
-    """log P(X <= x) for X ~ Beta(a, b)."""
+    """Return log P(X <= x) for X ~ Beta(a, b)."""
     offset = jnp.log1p(-x) - jnp.log(x) - jnp.log(b / a)
-    return _log_survival(offset, b, a, mass_of(b, a))
+    return _log_survival(offset, b, a, _mass_of(b, a))
 
 
 def upper_quantile(tail: Array, a: Array, b: Array) -> Array:
-    """The logit of the x with P(X > x) = `tail`, for `tail` up to 1/2."""
-    mass = mass_of(a, b)
+    """Return the logit of the x with P(X > x) = `tail`, for `tail` up to 1/2."""
+    mass = _mass_of(a, b)
 
     # The log of the survival function is concave, so Newton's method cannot go astray.
     def refine(_: int, offset: Array) -> Array:
         survival = _log_survival(offset, a, b, mass)
-        hazard = jnp.exp(log_density(offset, a, b) - survival) / mass
+        hazard = jnp.exp(_log_density(offset, a, b) - survival) / mass
         return offset + (survival - jnp.log(tail)) / hazard
 
     z = -ndtri(tail)
@@ -39,8 +39,8 @@ def upper_quantile(tail: Array, a: Array, b: Array) -> Array:
     return jnp.log(a / b) + lax.fori_loop(0, 4, refine, guess)
 
 
-def log_density(offset: Array, a: Array, b: Array) -> Array:
-    """At `offset` from the mode of the logit, relative to the mode."""
+def _log_density(offset: Array, a: Array, b: Array) -> Array:
+    """Return the logit's log density at `offset` from its mode, less that at the mode."""
     share = jnp.minimum(a, b) / (a + b)
     offset = jnp.where(a <= b, offset, -offset)
     near = jnp.minimum(offset, 60)  # past that, exp overflows and the function is straight
@@ -48,21 +48,21 @@ def log_density(offset: Array, a: Array, b: Array) -> Array:
 
 
 def _beyond(offset: Array, a: Array, b: Array) -> Array:
-    """The integral of the density from `offset >= 0` on, over the density at `offset`."""
+    """Integrate the density from `offset >= 0` on, and divide by the density at `offset`."""
     x = jax.nn.sigmoid(jnp.log(a / b) + offset)
     slope = a * b * -jnp.expm1(-offset) / (a + b * jnp.exp(-offset))
     scale = 1 / (slope + jnp.sqrt((a + b) * x * (1 - x)))
-    here = log_density(offset, a, b)
+    here = _log_density(offset, a, b)
 
     def add(total: Array, point: tuple[Any, Any]) -> tuple[Array, None]:
         step, width = point
-        return total + width * jnp.exp(log_density(offset + scale * step, a, b) - here), None
+        return total + width * jnp.exp(_log_density(offset + scale * step, a, b) - here), None
 
     return scale * lax.scan(add, jnp.zeros_like(here), (_STEPS, _WIDTHS))[0]
 
 
-def mass_of(a: Array, b: Array) -> Array:
-    """The integral of exp(`log_density`)."""
+def _mass_of(a: Array, b: Array) -> Array:
+    """Integrate exp(`_log_density`) over all logits."""
     both = jnp.stack([a, b])
     return _beyond(jnp.zeros_like(both), both, both[::-1]).sum(axis=0)
 
@@ -70,5 +70,5 @@ def mass_of(a: Array, b: Array) -> Array:
 def _log_survival(offset: Array, a: Array, b: Array, mass: Array) -> Array:
     above = offset >= 0
     a, b, offset = jnp.where(above, a, b), jnp.where(above, b, a), jnp.abs(offset)
-    outer = log_density(offset, a, b) + jnp.log(_beyond(offset, a, b) / mass)
+    outer = _log_density(offset, a, b) + jnp.log(_beyond(offset, a, b) / mass)
     return jnp.where(above, outer, jnp.log1p(-jnp.exp(outer)))

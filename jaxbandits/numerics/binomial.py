@@ -1,4 +1,4 @@
-"""Binomial draws from the package's own cipher, which a kernel runs faster than `jax.random`'s."""
+"""Draw binomials from the package's cipher, which a kernel runs faster than `jax.random`'s."""
 
 import jax.numpy as jnp
 from jax import lax
@@ -14,7 +14,7 @@ _LEAST_REJECTED = 10  # mean; the method of rejection holds from here on
 
 @jit
 def binomial(key: PRNGKeyArray, trials: Int[Array, ""], chance: Float[Array, ""]) -> Int[Array, ""]:
-    """The number of successes. It is exact up to float32's rounding, for up to 10^5 trials."""
+    """Draw the number of successes, exactly up to float32's rounding for up to 10^5 trials."""
     n, p = trials.astype(jnp.float32), jnp.minimum(chance, 1 - chance)
     is_large = n * p >= _LEAST_REJECTED
     small = _by_inversion(key, jnp.where(is_large, 0, n), p)
@@ -33,7 +33,7 @@ def _by_inversion(key: PRNGKeyArray, n: Array, p: Array) -> Array:
 
 
 def _by_rejection(key: PRNGKeyArray, n: Array, p: Array, is_wanted: Array) -> Array:
-    """BTRS, of Hörmann (1993), without its shortcut: runs side by side would gain nothing by it."""
+    """Draw by BTRS (Hörmann, 1993) without its shortcut, which runs side by side cannot use."""
     sd, mode = jnp.sqrt(n * p * (1 - p)), jnp.floor((n + 1) * p)
     b = 1.15 + 2.53 * sd
     a = 0.0248 * b + 0.01 * p - 0.0873
@@ -50,10 +50,10 @@ def _by_rejection(key: PRNGKeyArray, n: Array, p: Array, is_wanted: Array) -> Ar
 
 
 def _log_ratio(k: Array, mode: Array, n: Array, p: Array) -> Array:
-    """Of the probabilities of k and of the mode, by Stirling's series. Nothing large cancels."""
+    """Return log(P(k) / P(mode)) by Stirling's series, so that nothing large cancels."""
 
     def factorials(old: Array, new: Array) -> Array:
-        """log(old! / new!), less the term in (new - old) log(new + 1)."""
+        """Return log(old! / new!), less the term in (new - old) log(new + 1)."""
         rest = [(1 / 12 - 1 / (360 * x * x)) / x for x in (old + 1, new + 1)]
         return rest[0] - rest[1] - (old + 0.5) * log1p((new - old) / (old + 1))
 

@@ -1,4 +1,4 @@
-"""Random bits: Threefry-2x32 as plain array operations, which XLA fuses into their consumers."""
+"""Make random bits by Threefry-2x32, in plain operations that XLA fuses into their readers."""
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 @jit
 def threefry(key: PRNGKeyArray, first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:
-    """Two random words for each counter `(first, second)`: 20 rounds, as in `jax.random`."""
+    """Return two random words for each counter `(first, second)`, as `jax.random` does."""
     k0, k1 = _words(key)
     schedule = (k0, k1, k0 ^ k1 ^ _PARITY)
     x, y = jnp.broadcast_arrays(_unsigned(first) + k0, _unsigned(second) + k1)
@@ -39,23 +39,23 @@ def key_of(first: ArrayLike, second: ArrayLike) -> PRNGKeyArray:
 
 
 def words_of_seeds(seeds: np.ndarray) -> np.ndarray:
-    """For each seed, the two words of its key."""
+    """Split each seed into the two words of its key."""
     return np.stack(np.divmod(seeds, 2**32), axis=1).astype(np.uint32)
 
 
 def derived(key: PRNGKeyArray, stream: int, index: ArrayLike) -> tuple[Array, Array]:
-    """The words of the key for one index of a stream, each computed once and stored."""
+    """Derive the two words of the key for one index of a stream, computing each once."""
     return unpaired(stored(paired(*threefry(key, stream, index))), jnp.uint32, jnp.uint32)
 
 
 def shifted(key: PRNGKeyArray, first: ArrayLike, second: ArrayLike) -> PRNGKeyArray:
-    """Another key, for two additions. Threefry is a cipher: near keys give unrelated streams."""
+    """Make another key by two additions. Threefry is a cipher: near keys give unrelated bits."""
     k0, k1 = _words(key)
     return key_of(k0 + _unsigned(first), k1 + _unsigned(second))
 
 
 def salt(key: PRNGKeyArray, index: ArrayLike = 0) -> Array:
-    """One cheap word for breaking ties. It is well mixed even for keys such as `key(3)`."""
+    """Hash a key to one cheap word for breaking ties, well mixed even for `key(3)`."""
     k0, k1 = _words(key)
     return scramble(scramble(k0 + _unsigned(index) + _PARITY) + k1)
 

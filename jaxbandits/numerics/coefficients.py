@@ -1,4 +1,4 @@
-"""Written by experiments/fit_sampler.py, which defines them. Lowest power first."""
+"""experiments/fit_sampler.py writes these coefficients, lowest power first."""
 
 LOG2 = (
     1.44255313,

@@ -1,4 +1,4 @@
-"""Short names for traced programs and arrays, which change whenever what they compute does."""
+"""Give traced programs and arrays short names, which change whenever what they compute does."""
 
 import functools
 import hashlib
@@ -27,7 +27,10 @@ def of_arrays(arrays: Iterable[Any]) -> str:
 
 
 def of_program(closed: jaxprs.Jaxpr, *, numbers: bool = True) -> str | None:
-    """None if it cannot be known. `numbers=False` leaves out `jaxprs.numbers_in` it."""
+    """Digest a traced program, or return None if it calls back into Python.
+
+    With `numbers=False`, the constants that `jaxprs.numbers_in` lists are left out.
+    """
     try:
         return _Reader().program(closed, numbers)
     except _Opaque:

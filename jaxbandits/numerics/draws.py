@@ -1,4 +1,4 @@
-"""Uniform, normal and Beta draws with no loop: each is a polynomial of its random bits."""
+"""Draw uniform, normal and Beta values with no loop: each is a polynomial of its random bits."""
 
 import functools
 import math
@@ -18,27 +18,72 @@ from .tracing import jit
 
 
 def uniform(key: PRNGKeyArray, shape: Sequence[int] = ()) -> Array:
-    """Draws from the open interval (0, 1), on a grid of 2^23 points."""
+    """Draw uniformly from the open interval (0, 1), on a grid of 2^23 points.
+
+    Args:
+        key: A JAX key.
+        shape: The shape of the result. By default it is one number.
+
+    Example:
+        >>> draws = jb.random.uniform(jax.random.key(0), (10_000,))
+        >>> round(float(draws.mean()), 1)
+        0.5
+    """
     return uniform_of(_bits(key, shape)[0])
 
 
 def normal(key: PRNGKeyArray, shape: Sequence[int] = ()) -> Array:
-    """Standard normal draws. Their CDF is within 1e-4 of the true one, and they end at ±6.3."""
+    """Draw from the standard normal distribution.
+
+    The CDF of the draws is within 1e-4 of the true one, and they end at ±6.3.
+
+    Args:
+        key: A JAX key.
+        shape: The shape of the result. By default it is one number.
+
+    Example:
+        >>> draws = jb.random.normal(jax.random.key(0), (10_000,))
+        >>> round(float(draws.std()), 1)
+        1.0
+    """
     return normal_of(_bits(key, shape)[0])
 
 
 def beta(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool = True) -> Array:
-    """Beta(a, b) draws. The CDF is right to 1e-4, and tail probabilities to 5% down to 1e-6.
+    """Draw from Beta(a, b), once for each pair of shapes.
 
-    Where only the order of the draws matters, `beta_logit` is faster and keeps draws near 1 apart.
+    The CDF is right to 1e-4, and tail probabilities to 5% down to 1e-6. Where only the order of the
+    draws matters, `beta_logit` is faster and keeps draws near 1 apart.
+
+    Args:
+        key: A JAX key.
+        a: The first shape, or an array of them. One that is not positive gives NaN.
+        b: The second shape, which is broadcast against `a`.
+        below_one: False leaves out the work that shapes below 1 need. They then give NaN.
+
+    Example:
+        >>> draws = jb.random.beta(jax.random.key(0), jnp.full(10_000, 3), 7)
+        >>> round(float(draws.mean()), 1)
+        0.3
     """
     return jax.nn.sigmoid(beta_logit(key, a, b, below_one=below_one))
 
 
 def beta_logit(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool = True) -> Array:
-    """log(X / (1 - X)) for X ~ Beta(a, b): a score that orders arms as X does.
+    """Draw a score that orders arms as a Beta draw does, for less work.
 
-    `below_one=False` leaves out the work that shapes below 1 need. Such a shape then gives NaN.
+    It is log(X / (1 - X)), where X ~ Beta(a, b).
+
+    Args:
+        key: A JAX key.
+        a: The first shape, or an array of them. One that is not positive gives NaN.
+        b: The second shape, which is broadcast against `a`.
+        below_one: False leaves out the work that shapes below 1 need. They then give NaN.
+
+    Example:
+        >>> wins, losses = jnp.array([10, 900, 500]), jnp.array([990, 100, 500])
+        >>> int(jb.random.beta_logit(jax.random.key(0), 1 + wins, 1 + losses).argmax())
+        1
     """
     a, b = jnp.broadcast_arrays(jnp.asarray(a, jnp.float32), jnp.asarray(b, jnp.float32))
     return draw_beta_logit(key, a, b, below_one=below_one)
@@ -46,7 +91,7 @@ def beta_logit(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool
 
 @functools.partial(jit, static_argnames="below_one")
 def draw_beta_logit(key: PRNGKeyArray, a: Array, b: Array, *, below_one: bool) -> Array:
-    """A traced score shows this call by name, which is how a rule is known to draw from a Beta."""
+    """Draw as `beta_logit` does, in a call by whose name a traced score shows its Beta draw."""
     z_a, z_b = (normal_of(bits, GAMMA_TAIL) for bits in _bits(key, a.shape))
     if not below_one:
         return jnp.where((a >= 1) & (b >= 1), logit_of(z_a, z_b, a, b), jnp.nan)
@@ -59,13 +104,13 @@ def draw_beta_logit(key: PRNGKeyArray, a: Array, b: Array, *, below_one: bool) -
 
 
 def exponential_of(bits: Array) -> Array:
-    """Standard exponential draws, which keep their precision near 0."""
+    """Turn random words into standard exponential draws, which keep their precision near 0."""
     uniform = ((bits >> np.uint32(1)).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
     return -jnp.log1p(-jnp.minimum(uniform, 1 - 2.0**-24))
 
 
 def exact_beta_logit(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike) -> Array:
-    """As `beta_logit`, from JAX's rejection sampler."""
+    """Draw the logit of a Beta(a, b) value with JAX's rejection sampler."""
     key_a, key_b = jax.random.split(key)
     log_a = jax.random.loggamma(key_a, a, dtype=jnp.float32)
     return log_a - jax.random.loggamma(key_b, b, dtype=jnp.float32)
@@ -73,13 +118,13 @@ def exact_beta_logit(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike) -> Array:
 
 @jit
 def logit_of(z_a: Array, z_b: Array, a: Array, b: Array) -> Array:
-    """log G_a - log G_b, for the gamma variates at the quantiles of two normal ones."""
+    """Return log G_a - log G_b, for the gamma variates at the quantiles of two normal ones."""
     return log(a / b) + (log_gamma_over_shape(z_a, a) - log_gamma_over_shape(z_b, b))
 
 
 @functools.partial(jit, static_argnames="least_tail")
 def normal_of(bits: Array, least_tail: float = 2.0**-32) -> Array:
-    """The top bit is the sign, and the other 31 are the tail probability."""
+    """Turn random words into normal draws: the top bit is the sign, and the rest the tail."""
     tail = lax.bitcast_convert_type(bits, jnp.int32) & (2**31 - 1)
     tail = jnp.maximum(tail, round(least_tail * 2**32)).astype(jnp.float32)
     pattern = lax.bitcast_convert_type(tail, jnp.int32)
@@ -101,5 +146,5 @@ def uniform_of(bits: Array) -> Array:
 
 
 def _bits(key: PRNGKeyArray, shape: Sequence[int], stream: int = 0) -> tuple[Array, Array]:
-    """An element's bits depend on its flat index alone, so padding at the end changes none."""
+    """Make two words for each element from its flat index, so that padding changes none."""
     return threefry(key, stream, lax.iota(jnp.uint32, math.prod(shape)).reshape(shape))

@@ -1,4 +1,4 @@
-"""Logarithms and exponentials in plain arithmetic, right to a few roundings of float32.
+"""Compute logarithms and exponentials in plain arithmetic, to a few roundings of float32.
 
 XLA's own are calls with long chains of steps, which keep a loop from its widest vectors.
 """
@@ -19,18 +19,18 @@ _MOST_IN_EXP = 87.0
 
 
 def log(x: Array) -> Array:
-    """For normal positive floats."""
+    """Return log(x), for a positive x that is not subnormal."""
     return _log_of_parts(*_parts_of_log(x))
 
 
 def log1p(x: Array) -> Array:
-    """For finite x above -1."""
+    """Return log(1 + x), for a finite x above -1."""
     exponent, m = _parts_of_log(1 + x)
     return _log_of_parts(exponent, jnp.where(exponent == 0, x, m))
 
 
 def exp(x: Array) -> Array:
-    """It levels off beyond ±87."""
+    """Return exp(x), which levels off beyond x = ±87."""
     power, rest = _parts_of_exp(x)
     return power + power * rest
 
@@ -41,7 +41,7 @@ def expm1(x: Array) -> Array:
 
 
 def polynomial(coefficients: Sequence[ArrayLike], x: Array) -> Array:
-    """By Estrin's scheme, whose short chains of products overlap in the processor."""
+    """Evaluate a polynomial by Estrin's scheme, whose short chains overlap in the processor."""
     if len(coefficients) == 1:
         return jnp.asarray(coefficients[0])
     pairs = [
@@ -51,7 +51,7 @@ def polynomial(coefficients: Sequence[ArrayLike], x: Array) -> Array:
 
 
 def _parts_of_log(x: Array) -> tuple[Array, Array]:
-    """x as 2^exponent (1 + m), for the nearest power of 2."""
+    """Write x as 2^exponent (1 + m), for the nearest power of 2."""
     pattern = lax.bitcast_convert_type(x, jnp.int32)
     exponent = (pattern - 0x3F3504F3) >> 23  # counted from sqrt(1/2)
     return exponent, lax.bitcast_convert_type(pattern - (exponent << 23), jnp.float32) - 1
@@ -62,7 +62,7 @@ def _log_of_parts(exponent: Array, m: Array) -> Array:
 
 
 def _parts_of_exp(x: Array) -> tuple[Array, Array]:
-    """exp(x) as power × (1 + rest), for the nearest power of 2."""
+    """Write exp(x) as power × (1 + rest), for the nearest power of 2."""
     x = jnp.clip(x, -_MOST_IN_EXP, _MOST_IN_EXP)
     exponent = jnp.floor(x / math.log(2) + 0.5)
     r = (x - exponent * _LN2_HEAD) - exponent * (math.log(2) - _LN2_HEAD)

@@ -1,4 +1,4 @@
-"""All that the package uses of JAX's experimental and extension interfaces.
+"""The package reaches JAX's experimental and extension interfaces through this module.
 
 JAX may change these in any release, and then this is the one file to mend.
 """

@@ -1,4 +1,4 @@
-"""The chance that each of several independent draws is the highest, to within 1e-4.
+"""Find the chance that each of several independent draws is the highest, to within 1e-4.
 
 It is the integral of one's density times the others' CDFs. Simpson's rule sweeps down from above
 them all, in steps that suit the narrowest density in reach, and builds the CDFs as it goes.
@@ -25,7 +25,7 @@ Draws = Float[Array, " draw"]
 
 
 def of_betas(a: Draws, b: Draws, among: Bool[Array, " draw"]) -> Draws:
-    """It works on their logits."""
+    """Return the chance that each Beta(a, b) draw is the highest, by a sweep over logits."""
     sd, mode = stored((jnp.sqrt(1 / a + 1 / b), jnp.log(a / b)))
     rests = stored(_rest_of_stirling(jnp.stack([a, b, a + b])))
     peak = stored(exp(rests[2] - rests[0] - rests[1]) / (math.sqrt(2 * math.pi) * sd))
@@ -57,7 +57,7 @@ def of_normals(mean: Draws, sd: Draws, among: Bool[Array, " draw"]) -> Draws:
 
 
 def _rest_of_stirling(x: Array) -> Array:
-    """log Γ(x) less Stirling's formula, by way of x + 2, where its series holds to 5e-6."""
+    """Return log Γ(x) less Stirling's formula, by way of x + 2, where its series is good."""
     series = polynomial((1 / 12, -1 / 360, 1 / 1260), 1 / (x + 2) ** 2) / (x + 2)
     return series + (x + 1.5) * log1p(2 / x) - log1p(1 / x) - 2
 

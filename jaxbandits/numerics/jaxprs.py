@@ -1,4 +1,4 @@
-"""Reading traced programs, in ways that hold for every supported version of JAX."""
+"""Read traced programs, in ways that hold for every supported version of JAX."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,12 +20,12 @@ _CALLS = {
 
 
 def opened(jaxpr: Jaxpr) -> tuple[Jaxpr, Sequence[Any]]:
-    """The jaxpr proper, and the values of its constants."""
+    """Return the jaxpr proper, and the values of its constants."""
     return getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
 
 
 def called(equation: JaxprEqn) -> Jaxpr | None:
-    """The function that the equation calls with its own arguments, if it is such a call."""
+    """Return the function that the equation calls with its own arguments, if it is a call."""
     if equation.primitive.name == "call_hi_primitive":  # JAX 0.12 keeps a few functions unexpanded
         function = equation.params["_prim"]
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in function.in_avals_flat]
@@ -71,23 +71,23 @@ def evaluate(
 
 
 def numbers_in(closed: Jaxpr) -> list[Any]:
-    """The constants and the literals at the top level, in the order of their use."""
+    """List a program's constants and its top-level literals, in the order of their use."""
     jaxpr, constants = opened(closed)
     operands = [*(x for equation in jaxpr.eqns for x in equation.invars), *jaxpr.outvars]
     return [*constants, *(x.val for x in operands if isinstance(x, Literal))]
 
 
 def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    """At every depth, with each call replaced by what it calls."""
+    """Yield the equations at every depth, with each call replaced by what it calls."""
     for equation in opened(jaxpr)[0].eqns:
         if (body := called(equation)) is None:
             yield equation
-        for inner in jaxprs_in_params(equation.params) if body is None else [body]:
+        for inner in inside(equation) if body is None else [body]:
             yield from equations(inner)
 
 
 def sources(jaxpr: Jaxpr, results: Sequence[Any]) -> list[bool]:
-    """For each argument of the jaxpr, whether these variables of it may depend on that one."""
+    """Tell, for each argument of the jaxpr, whether these variables may depend on it."""
     jaxpr = opened(jaxpr)[0]
     needed = {x for x in results if not isinstance(x, Literal)}
     for equation in reversed(jaxpr.eqns):

@@ -1,4 +1,4 @@
-"""Single operations on arrays whose last axis is the lanes.
+"""Apply single operations to arrays whose last axis is the lanes.
 
 Most keep their parameters, since no other axis moves. On a short axis, an index that differs by
 lane becomes a mask and a reduction is written out, so that everything is elementwise. Whatever
@@ -16,6 +16,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from . import jaxprs
 from .arrays import stored
 from .experimental import JaxprEqn
 
@@ -25,7 +26,7 @@ _MOST_MASKED = 256  # a longer axis is not rewritten whole to change one place
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Varying:
-    """An array with one more axis, last, for the lanes."""
+    """A value that differs between lanes is an array with one more axis, last."""
 
     array: Array
     carried: bool = False  # by a loop, which will write its next value in place
@@ -40,7 +41,7 @@ class Lanes(NamedTuple):
 
 
 def spread(value: Any, n_lanes: int, shape: Sequence[int] | None = None) -> Array:
-    """With lanes, and with `shape` before them if one is given."""
+    """Broadcast a value to all lanes, and to `shape` before them if one is given."""
     array = value.array if isinstance(value, Varying) else value
     own = np.shape(array)[:-1] if isinstance(value, Varying) else np.shape(array)
     shape = own if shape is None else shape
@@ -51,9 +52,8 @@ def spread(value: Any, n_lanes: int, shape: Sequence[int] | None = None) -> Arra
 
 
 def apply(equation: JaxprEqn, args: list[Any], lanes: Lanes) -> list[Any]:
-    def bind(*arrays: Any, **changes: Any) -> list[Array]:
-        results = equation.primitive.bind(*arrays, **equation.params | changes)
-        return list(results) if equation.primitive.multiple_results else [results]
+    def bind(*arrays: Any) -> list[Array]:
+        return jaxprs.bind(equation, list(arrays))
 
     name, params, n_lanes = equation.primitive.name, equation.params, lanes.count
     if not any(isinstance(x, Varying) for x in args):
@@ -144,7 +144,7 @@ def _read(source: Any, starts: list[Any], sizes: Sequence[int], n_lanes: int) ->
 
 
 def _gather(source: Any, starts: list[Any], sizes: Sequence[int], n_lanes: int) -> Array | None:
-    """From the flattened array, with one index for each element: that fuses like arithmetic."""
+    """Read from the flattened array, with an index for each element: that fuses well."""
     array, shape = source.array if isinstance(source, Varying) else source, (*sizes, n_lanes)
     if array.size >= 2**31:
         return None
@@ -189,7 +189,7 @@ def _write(target: Any, update: Any, starts: list[Any], lanes: Lanes) -> Array |
 
 
 def _shared(starts: list[Any]) -> list[Any]:
-    """The starts that all lanes have in common, and 0 for the others and for the lanes."""
+    """Keep the starts that all lanes share, with 0 for the others and for the lanes."""
     common = [x for x in starts if not isinstance(x, Varying)]
     zero = np.zeros((), jnp.result_type(common[0]) if common else np.int32)
     return [zero if isinstance(x, Varying) else x for x in starts] + [zero]
@@ -232,7 +232,7 @@ _RULES: dict[str, Callable[[list[Any], dict[str, Any], int], Array | None]] = {
 
 
 def _changes_width(equation: Any) -> bool:
-    """A cast of bits to a narrower or wider type gains or loses a last axis."""
+    """Tell whether it casts bits to another width, and so gains or loses a last axis."""
     is_cast = equation.primitive.name == "bitcast_convert_type"
     return is_cast and equation.invars[0].aval.shape != equation.outvars[0].aval.shape
 
@@ -242,7 +242,7 @@ def _is_carried(value: Any) -> bool:
 
 
 def _blend(mask: Array, new: Array, old: Array, lanes: Lanes) -> Array:
-    """`where`, in bits: LLVM would turn it into masked stores, which AMD's processors do slowly."""
+    """Select by bit operations, since LLVM would use masked stores, which AMD does slowly."""
     if not lanes.is_cpu or old.dtype not in (np.float32, np.int32, np.uint32):
         return lax.select(mask, new, old)
     ones = stored(lax.neg(mask.astype(np.int32)))

@@ -1,4 +1,4 @@
-"""`vmap` with the mapped axis last, where it fills the vector lanes.
+"""Map a function as `vmap` does, but with the mapped axis last, where it fills the vector lanes.
 
 `jax.vmap` moves that axis to the front, so a short array of each call wastes most of a vector. This
 walks the traced function instead and keeps the axis last. `lane_rules` has the single operations,
@@ -26,7 +26,7 @@ Flags = list[bool]  # for each value, whether it varies between lanes
 
 
 def over_lanes(function: Callable[..., Any], n_lanes: int, *args: PyTree, is_cpu: bool) -> Any:
-    """`function` for each lane. Leaves wrapped in `Varying`, and all results, have lanes last.
+    """Call `function` in each lane. `Varying` leaves, and all results, have their lanes last.
 
     On a GPU each stored value and each pass of a loop costs a kernel. So there `stored` is ignored,
     and short loops are written out.
@@ -46,7 +46,7 @@ def over_lanes(function: Callable[..., Any], n_lanes: int, *args: PyTree, is_cpu
 
 @jit
 def in_any_lane(flag: Array) -> Array:
-    """Whether the flag is set for this call or one beside it: a loop on that keeps all in step."""
+    """Tell whether the flag is set in this lane or another. A loop on that keeps all in step."""
     return flag & True
 
 
@@ -85,7 +85,7 @@ class _Walk:
         return lane_rules.apply(equation, args, self._lanes)
 
     def _as(self, values: Sequence[Any], flags: Flags) -> list[Array]:
-        """Plain arrays, with lanes where `flags` says."""
+        """Turn the values into plain arrays, with lanes where `flags` says."""
         return [
             spread(x, self._lanes.count) if f else x for x, f in zip(values, flags, strict=True)
         ]
@@ -149,14 +149,14 @@ def _is_call_of(equation: JaxprEqn, function: Callable[..., Any]) -> bool:
 
 
 def _inlined(equation: JaxprEqn, is_cpu: bool) -> Jaxpr | None:
-    """What a call calls, or the branch of a choice between the CPU and all else."""
+    """Return what a call calls, or the branch of a choice between the CPU and all else."""
     if equation.params.get("branches_platforms") == (("cpu",), None):
         return equation.params["branches"][not is_cpu]
     return jaxprs.called(equation)
 
 
 def _outcome(equation: JaxprEqn, flags: Flags) -> Flags:
-    """Which results vary between lanes. In a loop, that spreads from one pass to the next."""
+    """Tell which results vary between lanes. In a loop, that spreads from pass to pass."""
     name, params = equation.primitive.name, equation.params
     if not any(flags) or _is_call_of(equation, in_any_lane):
         return [False] * len(equation.outvars)

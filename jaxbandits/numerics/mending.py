@@ -1,4 +1,4 @@
-"""Rewriting a traced function where `vmap` or XLA would not do what it says.
+"""Rewrite a traced function where `vmap` or XLA would not do what it says.
 
 Under `vmap` every branch of a `cond` runs, and a loop's body runs on for calls that have left the
 loop. A loop inside either then meets values that its guard was there to keep out, and may never
@@ -42,7 +42,7 @@ def with_wide_indices(function: Function) -> Function:
 
 
 def holds_loop(jaxpr: Jaxpr) -> bool:
-    """Tell whether it has a loop of unknown length, at any depth."""
+    """Tell whether a program has a loop of unknown length, at any depth."""
     return any(x.primitive.name == "while" for x in jaxprs.equations(jaxpr))
 
 

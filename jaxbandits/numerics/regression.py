@@ -1,4 +1,4 @@
-"""Ridge regression, one row at a time, that float32 can carry through millions of them.
+"""Fit a ridge regression one row at a time, so that float32 can carry millions of them.
 
 B = ridge I + Σ w x xᵀ is kept as UᵀDU, with U unit upper triangular and D diagonal, and updated by
 Givens rotations without square roots. Each entry is then a sum of small terms, which compensation
@@ -28,7 +28,7 @@ class Regression(NamedTuple):
     def fitted(
         cls, inputs: Float[Array, "row dim"], targets: Float[Array, " row"], ridge: ArrayLike
     ) -> "Regression":
-        """To all these rows at once, by modified Gram-Schmidt. A row of zeros counts for nothing.
+        """Fit all these rows at once, by modified Gram-Schmidt. Rows of zeros count for nothing.
 
         LAPACK's QR is no option: batched calls of it, made from several threads, can hang.
         """
@@ -64,7 +64,7 @@ class Regression(NamedTuple):
         return lax.scan(rotate, start, (self._indices(), self))[1]
 
     def predict(self, x: Float[Array, "*arm dim"]) -> tuple[Array, Array]:
-        """xᵀμ and xᵀB⁻¹x."""
+        """Return the predicted mean xᵀμ and its variance xᵀB⁻¹x."""
 
         def eliminate(loop: tuple[Array, Array], own: tuple[Array, ...]) -> tuple[tuple, None]:
             (rest, variance), (index, row, scale) = loop, own
@@ -78,7 +78,7 @@ class Regression(NamedTuple):
         return -rest[-1], variance
 
     def solve(self, noise: Float[Array, " dim"] | None = None) -> Float[Array, " dim"]:
-        """μ or, given standard normal noise, a draw from N(μ, B⁻¹)."""
+        """Return the estimate μ or, given standard normal noise, a draw from N(μ, B⁻¹)."""
         indices, targets = self._indices(), self.rows.value[:, -1]
         if noise is not None:
             targets = targets + noise / jnp.sqrt(self.scales.value)
@@ -92,7 +92,7 @@ class Regression(NamedTuple):
         return lax.scan(substitute, jnp.zeros_like(targets), each, reverse=True)[0]
 
     def precision(self) -> Float[Array, "dim dim"]:
-        """B."""
+        """Return the precision matrix B."""
         upper = self.rows.value[:, :-1]
         return (self.scales.value[:, None, None] * upper[:, :, None] * upper[:, None]).sum(axis=0)
 

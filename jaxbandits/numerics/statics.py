@@ -1,4 +1,4 @@
-"""Setting aside what is no array, so that any Equinox module can be carried through a loop."""
+"""Set aside what is no array, so that any Equinox module can be carried through a loop."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from jaxtyping import PyTree
 
 
 class Static(eqx.Module):
-    """A pytree without leaves."""
+    """This pytree holds a value, and has no leaves."""
 
     value: Any = eqx.field(static=True)
 
 
 def frozen(values: PyTree) -> Any:
-    """With arrays as its only leaves.
+    """Return the pytree with arrays as its only leaves, and all else inside a `Static`.
 
     Python's numbers become arrays, except in a network: there they are settings, such as a rate of
     dropout or a number of heads.
@@ -32,6 +32,7 @@ def frozen(values: PyTree) -> Any:
 
 
 def thawed(values: PyTree) -> Any:
+    """Take back out what `frozen` set aside."""
     return jax.tree.map(lambda x: x.value if _is_static(x) else x, values, is_leaf=_is_static)
 
 

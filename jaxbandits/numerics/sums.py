@@ -1,4 +1,4 @@
-"""Sums that do not drift, and that round the same way on every device and with any padding."""
+"""These sums do not drift, and they round the same way on every device and with any padding."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ MOST_UNROLLED = 10  # written out, a short sum vectorises over whatever it is ma
 
 
 class Sum(NamedTuple):
-    """Kahan's compensated sum. A plain float32 sum of 0.1 is 1% off after a million terms."""
+    """This is Kahan's compensated sum. A plain one of 0.1 is 1% off after a million terms."""
 
     value: Array
     excess: Array
@@ -29,7 +29,7 @@ class Sum(NamedTuple):
 
 
 def dot(left: Array, right: Any) -> Array:
-    """`left @ right` for a vector `right`, as sums: a GPU's matrix units round to fewer bits."""
+    """Compute `left @ right` for a vector as sums: a GPU's matrix units round to fewer bits."""
     if len(right) > MOST_UNROLLED:
         return (left * jnp.broadcast_to(right, left.shape)).sum(axis=-1)
     terms = [left[..., i] * x for i, x in enumerate(right)]
@@ -37,7 +37,7 @@ def dot(left: Array, right: Any) -> Array:
 
 
 def folded_sum(array: Array) -> Array:
-    """The sum along the last axis, rounded the same way whatever zeros are padded on."""
+    """Sum along the last axis, with the same rounding whatever zeros are padded on."""
     return folded(jnp.add, array, 0)
 
 

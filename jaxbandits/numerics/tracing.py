@@ -1,4 +1,4 @@
-"""Tracing users' functions afresh, while the package's own stay cached.
+"""Trace users' functions afresh, while the package's own stay cached.
 
 JAX remembers a function's trace by the function, and not by the globals that it read. That holds
 for a helper under `jit`, and for the body of a `scan` or a `cond`.
@@ -26,7 +26,7 @@ def afresh() -> Iterator[None]:
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit` for a function that reads nothing of the user's, so that it is traced just once."""
+    """Apply `jax.jit` to a function that reads nothing of the user's, so it is traced once."""
 
     @functools.wraps(function)
     def marked(*args: Any, **keywords: Any) -> Any:
@@ -44,5 +44,5 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 
 def marked_name(function: Callable[..., Any]) -> str:
-    """That of its calls in a traced program, where a user's function of one name is not it."""
+    """Name a function's calls in a traced program, apart from a user's function of that name."""
     return f"jaxbandits_{function.__name__}"

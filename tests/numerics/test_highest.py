@@ -1,24 +1,33 @@
-"""The highest of many draws, from one draw."""
+"""The chance that each of several Beta draws is the highest."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy import stats
+from scipy import integrate, stats
 
-from jaxbandits.numerics.beta_maximum import Betas
+from jaxbandits.numerics import highest
 
 
-def test_the_highest_of_many_draws_has_the_right_quantiles_far_into_both_tails():
-    a, b, count, exponential = map(
-        np.ravel,
-        np.meshgrid(
-            range(1, 9), [1, 1.5, 2, 8, 50, 1000], [1, 3, 1e3, 1e7], np.geomspace(1e-9, 11, 60)
-        ),
-    )
-    draw = jax.jit(lambda a, b, *rest: Betas.of(a, b).highest_logit(*rest))
-    logit = np.asarray(draw(*(x.astype(np.float32) for x in (a, b, exponential, count))), float)
-    tail = stats.beta.cdf(1 / (1 + np.exp(logit)), b, a)
-    found = -count * np.log1p(-tail)  # what the exponential draw would have to be
-    np.testing.assert_allclose(np.exp(-found), np.exp(-exponential), atol=1e-4)
-    upper = exponential < 1
-    np.testing.assert_allclose(found[upper], exponential[upper], rtol=0.003)
-    np.testing.assert_allclose(np.exp(-found), np.exp(-exponential), rtol=0.1)  # down to 2e-5
+def test_the_chances_of_the_highest_draw_match_a_fine_integral():
+    def chances(laws):
+        def wins(share, own):
+            x = laws[own].ppf(share)
+            return np.prod([law.cdf(x) for law in laws[:own] + laws[own + 1 :]], axis=0)
+
+        shares = stats.norm.cdf(np.linspace(-5.5, 5.5, 20001))
+        return [integrate.trapezoid(wins(shares, own), shares) for own in range(3)]
+
+    among, of_betas = jnp.arange(4) < 3, jax.jit(highest.of_betas)
+    for a, b in [
+        ([1, 1, 1], [1, 1, 1]),
+        ([500, 530, 1], [9500, 9470, 1]),
+        ([1, 1, 3], [1e4, 3e4, 2e4]),
+        ([5e5, 5.01e5, 40], [1e7, 1e7, 900]),
+        ([0.5, 0.5, 7.5], [0.5, 90.5, 0.5]),
+    ]:
+        ours = of_betas(jnp.float32([*a, 9]), jnp.float32([*b, 1]), among)
+        exact = chances([stats.beta(*shapes) for shapes in zip(a, b, strict=True)])
+        np.testing.assert_allclose(ours, [*exact, 0], atol=1e-4)
+    means, sds = np.float32([100, 100.01, 99, 200]), np.float32([0.01, 0.002, 1, 1])
+    exact = chances([stats.norm(*law) for law in zip(means.tolist()[:3], sds, strict=False)])
+    np.testing.assert_allclose(jax.jit(highest.of_normals)(means, sds, among)[:3], exact, atol=1e-4)
