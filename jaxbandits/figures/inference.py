@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+
+from ..analysis import statistics
 
 LEVEL = 0.99
-_RESAMPLES = 1000
 
 
 class Range(NamedTuple):
@@ -67,18 +67,18 @@ def judge(cases: Mapping[str, Ratio], claimed: Range, *, majority: bool = False)
 
 
 def _effect(case: str, ratio: Ratio, claimed: Range, level: float) -> Effect:
-    """The interval is Student's, around the log of the ratio, with a bootstrap's standard error."""
+    """Take the interval for the mean of the jackknife's pseudo-values of the ratio's logarithm.
+
+    Each is one seed's part in the ratio, so they are as skewed as the runs that carry it.
+    """
     samples = np.array([np.asarray(sample, float) for sample in ratio.samples])
     size = samples.shape[1]
-    with np.errstate(all="ignore"):  # a ratio with no interval is undecided
+    with np.errstate(all="ignore"):
         estimate = ratio.statistic(*samples)
-        rng = np.random.default_rng(0)
-        resampled = [
-            ratio.statistic(*samples[:, rng.integers(size, size=size)]) for _ in range(_RESAMPLES)
-        ]
-        error = np.std(np.log(resampled)) * np.sqrt(size / np.float64(size - 1))
-        factor = np.exp(stdtrit(size - 1, (1 + level) / 2) * error)
-    low, high = estimate / factor, estimate * factor
+        others = np.log([ratio.statistic(*np.delete(samples, seed, 1)) for seed in range(size)])
+        parts = np.log(estimate) + (size - 1) * (others.mean() - others)
+        is_known = np.isfinite(parts).all()  # not if one seed holds all of a mean
+        low, high = np.exp(statistics.interval(parts, level)) if is_known else (0, math.inf)
     if claimed.low < low and high < claimed.high:
         verdict = "holds"
     else:

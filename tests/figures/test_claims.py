@@ -34,13 +34,40 @@ def test_verdicts_follow_the_data():
     )
 
 
+def steady(rng, size):
+    return rng.gamma(4, 1 / 4, size)
+
+
+def skewed(rng, size):
+    return rng.lognormal(-(1.5**2) / 2, 1.5, size)
+
+
+def rarely_large(rng, size):
+    return (steady(rng, size) + 20 * (rng.random(size) < 0.05)) / 2
+
+
 @pytest.mark.slow
-def test_intervals_cover_the_true_ratio():
-    samples = np.random.default_rng(0).gamma(4, size=(100, 2, 60))
-    effects = [
-        inference.judge({"": Ratio((2 * top, bottom))}, LESS).effects[0] for top, bottom in samples
-    ]
-    assert sum(effect.low < 2 < effect.high for effect in effects) >= 96
+@pytest.mark.parametrize(
+    "top, bottom, size",
+    [
+        (steady, steady, 7),
+        (skewed, steady, 100),
+        (steady, skewed, 100),
+        (rarely_large, steady, 100),
+    ],
+)
+def test_intervals_cover_the_true_ratio(top, bottom, size):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(600):
+        case = Ratio((2 * top(rng, size), bottom(rng, size)))
+        (effect,) = inference.judge({"": case}, LESS).effects
+        covered.append(effect.low < 2 < effect.high)
+    assert np.mean(covered) >= 0.978  # three standard errors below 99%
+
+
+def test_a_ratio_that_rests_on_one_seed_is_undecided():
+    finding = inference.judge({"": Ratio(([0, 0, 0, 1], [5, 6, 7, 8]))}, LESS)
+    assert finding.verdict == "undecided" and finding.effects[0].high == np.inf
 
 
 @pytest.mark.slow
