@@ -1,5 +1,6 @@
 """These functions write figures and tables to files."""
 
+import functools
 import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,20 @@ def blank(size: tuple[float, float], layout: Any = "constrained") -> "Figure":
     from matplotlib.figure import Figure
 
     return Figure(size, layout=layout)
+
+
+def embed_fonts(figure: Any) -> None:
+    """Make this figure save TrueType fonts, where the default is Type 3, which journals reject."""
+    figure.savefig = functools.partial(_save_with_truetype, figure)
+
+
+def _save_with_truetype(figure: "Figure", fname: Any, **options: Any) -> None:
+    from matplotlib import rc_context
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    # `PdfPages` writes its fonts later, and they must be of the type that its pages were made for.
+    with rc_context({} if isinstance(fname, PdfPages) else {"pdf.fonttype": 42, "ps.fonttype": 42}):
+        type(figure).savefig(figure, fname, **options)
 
 
 def encoded(figure: "Figure", kind: str, dpi: int = DPI, **options: Any) -> bytes:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Place = Literal["right", "below", "inside"]
 PLACES = ("right", "below", "inside")
+Growth = Literal["any", "height"] | None
 
 _LARGEST_SHARE = 0.55  # of the room of the axes
 _CLEARANCE = 0.03  # of their size, which keeps markers from under the legend
@@ -40,11 +41,11 @@ def for_axes(
     place: Place | None = None,
     *,
     lines: "Sequence[Line2D] | None" = None,
-    may_grow: bool = False,
+    growth: Growth = None,
 ) -> None:
     """Give the axes a legend of every labelled line, with the title and place of their last one.
 
-    The figure grows to make room if it `may_grow`. Otherwise the axes give up some of theirs.
+    The figure makes room by the `growth` that it is allowed. Else the axes give up some of theirs.
     """
     last = ax.get_legend()
     last_title, last_place, room = last and _earlier.get(last) or (None, "right", ax.get_position())
@@ -52,19 +53,29 @@ def for_axes(
     if lines is None:
         lines = [line for line in ax.lines if line in _entries or str(line.get_label())[:1] != "_"]
     if place != "inside" or not (box := _inside(ax, lines, title)):
-        place = "below" if place == "below" else "right"
+        if place == "inside":
+            place = "below" if growth == "height" else "right"
+        may_grow = growth == "any" or (growth == "height" and place == "below")
         box = _outside(ax, lines, title, place, room, may_grow)
     _earlier[box] = title, place, room
 
 
-def for_figure(figure: "Figure", lines: "Sequence[Line2D]", title: str, place: Place) -> None:
-    """Give all facets one legend, and grow the figure to hold it."""
+def for_figure(
+    figure: "Figure", lines: "Sequence[Line2D]", title: str, place: Place, growth: Growth
+) -> None:
+    """Give all facets one legend, and grow the figure to hold it if that is allowed."""
     width, height = np.multiply(0.95, figure.bbox.size)
     if place == "below":
         box = _fitted(figure, lines, title, width, math.inf, loc="outside lower center")
     else:
-        box = _fitted(figure, lines, title, math.inf, height, loc="outside right upper")
-    _grow(figure, box, place)
+        width *= math.inf if growth == "any" else _LARGEST_SHARE
+        box = _fitted(figure, lines, _narrow(title), width, height, loc="outside right upper")
+    if place == "below" or growth == "any":
+        _grow(figure, box, place)
+
+
+def _narrow(title: str | None) -> str | None:
+    return title and title.replace(", ", ",\n")
 
 
 def _legend(
@@ -131,9 +142,14 @@ def _outside(
         }
         box = _fitted(ax, lines, title, width, share * height, loc="upper center", **anchor)
     else:
-        title = title and title.replace(", ", ",\n")  # to take less of the width
         box = _fitted(
-            ax, lines, title, share * width, height, loc="upper left", bbox_to_anchor=(1, 1)
+            ax,
+            lines,
+            _narrow(title),
+            share * width,
+            height,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
         )
     if may_grow:
         _grow(figure, box, place)

@@ -48,13 +48,6 @@ def require_level(level: float) -> None:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level}")
 
 
-def margin(runs: np.ndarray, level: float) -> np.ndarray:
-    """Half the width of Student's interval for the mean."""
-    require_level(level)
-    t = scipy.stats.t.ppf((1 + level) / 2, count(runs) - 1)
-    return t * deviation(runs) / np.sqrt(count(runs))
-
-
 class Sample(NamedTuple):
     """Independent values are known here by their number, their mean and two central moments."""
 

@@ -3,28 +3,27 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..analysis import style
 from ..analysis.curves import plot
 from ..analysis.export import blank
 from ..analysis.plots import plot_instance
+from . import agreement
 from .panels import Panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Policies that share a colour never share a panel.
+# Policies that share a colour, and so a marker and dashes, never share a panel.
 COLORS = {
     name: color
     for color, names in {
         style.BLUE: ("TS", "LinTS"),
         style.VERMILION: ("TSC", "LinTSC", "U-CUCB"),
         style.GREEN: ("TSMax", "HTS", "HTS-L2", "U-CUCB-weighted"),
-        style.BLACK: ("HTS-L3",),
-        style.ORANGE: ("UCB1", "UCB", "LinUCB"),
+        style.ORANGE: ("UCB1", "UCB", "LinUCB", "HTS-L3"),
         style.PURPLE: ("UCBC", "UCT-L2", "LinUCBC"),
         style.SKY: ("UCT-L3", "C-UCB"),
     }.items()
@@ -59,21 +58,19 @@ def size_of(panel: Panel) -> np.ndarray:
     return _inches(_layout(panel).size)
 
 
-def alone(
-    panel: Panel, variant: str, result: xr.Dataset, reference: pd.DataFrame | None = None
-) -> "Figure":
-    """Draw a panel in a figure of its own, with the points of `reference` over the curves."""
+def alone(panel: Panel, variant: str, result: xr.Dataset) -> "Figure":
+    """Draw a panel in a figure that pyplot does not know of."""
     figure = blank(tuple(size_of(panel)), layout="none")
-    draw(figure, panel, variant, result, reference)
+    draw(figure, panel, variant, result)
     return figure
 
 
-def shown(panel: Panel, variant: str, result: xr.Dataset) -> "Figure":
+def shown(panel: Panel, variant: str, result: xr.Dataset, *, referenced: bool = True) -> "Figure":
     """Draw a panel in a figure that notebooks and `plt.show()` display."""
     import matplotlib.pyplot as plt
 
     figure = plt.figure(figsize=tuple(size_of(panel)), layout="none")
-    draw(figure, panel, variant, result)
+    draw(figure, panel, variant, result, referenced=referenced)
     return figure
 
 
@@ -82,10 +79,14 @@ def draw(
     panel: Panel,
     variant: str,
     result: xr.Dataset,
-    reference: pd.DataFrame | None = None,
+    *,
+    referenced: bool = True,
     corner: Any = (0, 0),
 ) -> "list[Axes]":
-    """Draw a panel whose lower left `corner` is so many inches in, and return its axes."""
+    """Draw a panel whose lower left `corner` is so many inches in, and return its axes.
+
+    If it is `referenced`, crosses mark the points that its curves are compared with.
+    """
     from matplotlib.ticker import MaxNLocator
 
     n_before = len(figure.axes)
@@ -98,10 +99,11 @@ def draw(
     ax.update_datalim([(0, 0)], updatex=False)
     # A lone policy's colours go to its cells.
     colors = {name: COLORS[name] for name in panel.policy_names if len(panel.policy_names) > 1}
-    if reference is not None:
+    if referenced:
+        reference = agreement.reference(panel, variant)
         # Depths are drawn at equal steps, and the last differs with N.
         x = reference["x"].clip(upper=4) if panel.x == "levels" else reference["x"]
-        ax.plot(x, reference["mean"], "kx", markersize=5, mew=0.8, zorder=3, label="reference")
+        ax.plot(x, reference["mean"], "kx", markersize=3.5, mew=0.7, zorder=3, label="reference")
     plot(result, panel.x, y=panel.regret(variant), band="sd", colors=colors, ax=ax, legend="inside")
     ax.set_title(f"{panel.name}  {panel.title} ({variant})", loc="left", fontsize="medium", y=1)
     if ax.dataLim.y0 >= -0.01 * ax.dataLim.y1:

@@ -111,12 +111,12 @@ def _textbook() -> dict[str, Policy]:
 
 
 def _dominance(
-    name: str, x: str, label: str, values: Sequence[float], make: Callable[[Any], Any]
+    name: str, title: str, x: str, label: str, values: Sequence[float], make: Callable[[Any], Any]
 ) -> Panel:
     def env() -> Sweep:
         return sweep(lambda **axis: make(axis[x]), **{x: values})
 
-    return Panel(name, "strong dominance", env, ("TS", "TSC"), 3000, 50, x=x, x_label=label)
+    return Panel(name, title, env, ("TS", "TSC"), 3000, 50, x=x, x_label=label)
 
 
 def depth_of(n_arms: int, levels: int | str) -> int:
@@ -183,10 +183,16 @@ PANELS = {
     panel.name: panel
     for panel in [
         _dominance(
-            "1a", "d", "gap d", [0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3], lambda d: _dominant(gap=d)
+            "1a",
+            "gap between clusters",
+            "d",
+            "gap d",
+            [0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3],
+            lambda d: _dominant(gap=d),
         ),
         _dominance(
             "1b",
+            "width of the best cluster",
             "w",
             "width w of the best cluster",
             [0, 0.1, 0.2, 0.3],
@@ -194,22 +200,38 @@ PANELS = {
         ),
         _dominance(
             "1c",
+            "number of arms",
             "N",
             "arms N, with K = A = ⌊√N⌋",
             range(10, 151, 20),
             lambda n: _dominant(n, math.isqrt(n), math.isqrt(n)),
         ),
         _dominance(
-            "1d", "K", "clusters K", [2, 5, 10, 15, 20, 25], lambda k: _dominant(n_clusters=k)
+            "1d",
+            "number of clusters",
+            "K",
+            "clusters K",
+            [2, 5, 10, 15, 20, 25],
+            lambda k: _dominant(n_clusters=k),
         ),
         _dominance(
             "1e",
+            "size of the best cluster",
             "A",
             "size A of the best cluster",
             range(10, 51, 10),
             lambda a: _dominant(best_size=a),
         ),
-        Panel("1f", "sorted tree", _trees, ("HTS",), 3000, 50, x="levels", x_label="levels L"),
+        Panel(
+            "1f",
+            "depth of a sorted tree",
+            _trees,
+            ("HTS",),
+            3000,
+            50,
+            x="levels",
+            x_label="levels L",
+        ),
         _sine("2a", 100, 10, 1, _ONE_LEVEL, 3000, 12),
         _sine("2b", 1000, 32, 1, _ONE_LEVEL, 3000, 12),
         _sine("2c", 5000, 15, 3, ("TSC", "HTS-L2", "HTS-L3", "UCT-L2", "UCT-L3"), 5000, 10),

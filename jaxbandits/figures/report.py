@@ -15,7 +15,7 @@ from ..analysis import best_arm_rate, export, legends, style
 from ..analysis.curves import plot
 from ..core import checks
 from ..storage.files import atomic, writable_folder
-from . import agreement, drawing
+from . import drawing
 from .claims import CLAIMS, NOT_TESTABLE
 from .claims.claim import Claim
 from .evidence import POSTER, Evidence
@@ -100,7 +100,7 @@ def _panels(evidence: Evidence, options: dict[str, Any]) -> Iterator[str]:
         for variant in VARIANTS if panel.has_variants() else VARIANTS[:1]:
             result = evidence.panel(panel.name, variant).isel(seed=slice(panel.seeds))
             verdict = judged(panel, variant, result, **options)[1]
-            figure = drawing.alone(panel, variant, result, agreement.reference(panel, variant))
+            figure = drawing.alone(panel, variant, result)
             caption = f"{_badge(verdict.verdict)} {escape(verdict.note)}"
             yield _picture(figure, f"Panel {panel.name}, {variant}", caption, panel.name in POSTER)
 

@@ -39,7 +39,7 @@ class Setup(NamedTuple):
             env=lambda: self.env,
             x=paper.x if paper.x in regret.dims else "t",
         )
-        return drawing.shown(own, self.variant, result)
+        return drawing.shown(own, self.variant, result, referenced=False)
 
 
 def panel(name: str, *, variant: str = "published") -> Setup:

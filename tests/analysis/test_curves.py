@@ -152,3 +152,67 @@ def test_each_curve_runs_through_its_own_rounds():
     assert list(analysis.summary(both)["seeds"]) == [0, 8]
     assert list(analysis.summary(both, t=50)["seeds"]) == [8, 8]
     assert analysis.plot_spread(both).get_yticklabels()[0].get_text() == "A (no runs)"
+
+
+def as_rounds(samples):
+    """Make a result in which each round has a sample of its own."""
+    result = made_up.result(["TS"], seeds=samples.shape[0], t=range(1, samples.shape[1] + 1))
+    return result.copy(data={"regret": samples[None]})
+
+
+def band_edges(ax):
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    return np.array([(y[x == place].min(), y[x == place].max()) for place in np.unique(x)]).T
+
+
+@pytest.mark.parametrize(
+    "draw, mean",
+    [
+        pytest.param(lambda rng: rng.gamma(4, size=(5, 2000)), 4, id="short"),
+        pytest.param(lambda rng: rng.lognormal(size=(30, 2000)), np.exp(0.5), id="skewed"),
+        pytest.param(lambda rng: 1.0 * (rng.random((100, 2000)) < 0.01), 0.01, id="rare share"),
+        pytest.param(lambda rng: 9 + 90.0 * (rng.random((100, 2000)) < 0.04), 12.6, id="rare loss"),
+    ],
+)
+def test_the_band_covers_the_mean_as_often_as_it_says(draw, mean):
+    result = as_rounds(draw(np.random.default_rng(0)))
+    name = "regret" if result["regret"].max() > 1 else "metric"
+    low, high = band_edges(jb.plot(result.rename(regret=name), y=name))
+    assert ((low <= mean) & (mean <= high)).mean() >= 0.93
+
+
+@pytest.mark.parametrize("band", ["sd", "interval"])
+def test_a_band_goes_below_zero_only_where_the_variable_can(band):
+    result = as_rounds(np.tile([[0.0], [0.0], [90.0]], 30))
+    assert band_edges(jb.plot(result, band=band))[0].min() == 0
+    realized = jb.plot(result.rename(regret="realized_regret"), y="realized_regret", band=band)
+    assert band_edges(realized)[0].min() < 0
+
+
+def test_the_axis_is_named_as_the_variable_is():
+    named = TWO.assign(regret=TWO["regret"].assign_attrs(long_name="regret of the duels"))
+    assert jb.plot(named).get_ylabel() == "regret of the duels"
+
+
+@pytest.mark.parametrize(
+    "policies",
+    [
+        [*"abcdefghijkl"],
+        {"a": {}, "b": {"scale": [1, 2, 3]}, "c": {"scale": [1, 2, 3]}},
+        {name: {"scale": [*range(12)]} for name in "abcde"},
+    ],
+)
+@pytest.mark.parametrize("colors", [None, {"a": "red", "b": "#0072B2"}])
+def test_series_differ_without_their_colours(policies, colors):
+    lines = jb.plot(made_up.result(policies), colors=colors, legend=False).lines
+    looks = {(line.get_marker(), str(line._unscaled_dash_pattern)) for line in lines}
+    assert len(looks) == len(lines)
+
+
+@pytest.mark.parametrize("n_rounds", [1, 10, 100])
+def test_a_curve_under_an_equal_one_shows(n_rounds):
+    under = made_up.result(["under"], t=range(1, n_rounds + 1))
+    ax = jb.plot(made_up.joined(under, under.assign_coords(policy=["over"])), legend=False)
+    lower, upper = (line for line in ax.lines if line.get_label() in ("under", "over"))
+    assert lower.get_linewidth() > upper.get_linewidth() and upper.get_linestyle() != "-"
+    assert lower.get_markevery() != upper.get_markevery() or lower.get_ms() > upper.get_ms()

@@ -1,5 +1,6 @@
 """The legends and colours of the panels."""
 
+import made_up
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -34,8 +35,26 @@ def test_the_posters_legends_are_clear_and_its_panels_are_cut_from_the_whole(tmp
         assert_legend_is_clear(ax)
     sizes = {path.stem: path.stat().st_size for path in tmp_path.glob("*.pdf")}
     assert sizes["p3"] < 1.2 * sizes["p4"] < sizes["poster"]  # no panel carries the earlier ones
+    assert not any(b"/Type3" in path.read_bytes() for path in tmp_path.glob("*.pdf"))
 
 
 def test_policies_of_a_panel_have_colours_of_their_own():
     for panel in PANELS.values():
         assert len({COLORS[name] for name in panel.policy_names}) == len(panel.policy_names)
+
+
+def test_each_panel_has_a_title_of_its_own():
+    assert len({panel.title for panel in PANELS.values()}) == len(PANELS)
+
+
+def test_a_policy_looks_the_same_in_each_panel_and_lies_under_its_reference():
+    looks = set()
+    for name in ("2a", "2c"):
+        panel = PANELS[name]
+        result = made_up.result(panel.policy_names).rename(regret="realized_regret")
+        lines = {x.get_label(): x for x in drawing.alone(panel, "published", result).axes[0].lines}
+        looks.add((lines["TSC"].get_color(), lines["TSC"].get_marker(), lines["TSC"].get_ls()))
+        points = agreement.reference(panel, "published")[["x", "mean"]]
+        np.testing.assert_array_equal(lines["reference"].get_xydata(), points)
+        assert lines["reference"].zorder > lines["TSC"].zorder
+    assert len(looks) == 1

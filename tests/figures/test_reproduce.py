@@ -35,7 +35,9 @@ def test_a_panel_is_one_program_and_agrees(name, added, compilations, tmp_path, 
     both = ours.merge(theirs, on=["panel", "policy", "x_name", "x", "n_arms", "seeds"])
     mine = ours[ours["policy"].str.startswith("'=mine")]
     assert len(ours) - len(mine) == len(theirs) == len(both) == len(verdict.points)
-    colors = {line.get_color() for line in figure.axes[0].get_legend().get_lines()}
+    crosses, *curves = figure.axes[0].get_legend().get_lines()
+    assert crosses.get_label() == "reference"
+    colors = {line.get_color() for line in curves}
     assert len(colors) == {"1c": 3, "1f": 4}[name]  # one for each policy, or a lone policy's cell
     assert_legend_is_clear(figure.axes[0])
     if added:
