@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from jaxbandits.engine import execute, play, program
 from jaxbandits.files import read_log
+from jaxbandits.numerics.experimental import compilation_cache
+from jaxbandits.storage import memo
 
 # Compiling takes most of the time, and LLVM's level changes no result. CI checks that on the pins.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
@@ -63,6 +65,17 @@ def programs(monkeypatch):
 
     monkeypatch.setattr(play, "compiled", spy)
     return used
+
+
+@pytest.fixture
+def cache_off_again(monkeypatch):
+    """Undo what `cache_programs` sets, once the test is over."""
+    monkeypatch.setattr(memo, "_folder", None)
+    before = {name: value for name, value in jax.config.values.items() if "_cache_" in name}
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ def docstrings_with_examples():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("cache_off_again")
 @pytest.mark.parametrize(
     "docstring", list(docstrings_with_examples()), ids=lambda docstring: docstring.name
 )

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ..numerics.experimental import serialize_executable
 from ..policies.rule import Rule
 from ..policies.rules.softmax import SoftmaxRule
 from ..policies.rules.ucb import IMED
@@ -109,13 +109,15 @@ def _loaded_or_compiled(
     if (kept := memo.load(key)) is not None:
         content, arguments, results, shapes = kept
         devices, inputs, outputs = hardware.devices, *map(jax.tree.structure, (arguments, results))
-        call = deserialize_and_load(content, inputs, outputs, devices[0].client, devices)
+        call = serialize_executable.deserialize_and_load(
+            content, inputs, outputs, devices[0].client, devices
+        )
         return programs, Executable(call, shapes, *_shardings(hardware))
     built, executable = _compile(list(wanted.values()), hardware)
     as_planned = all(new is old for new, old in zip(built, programs, strict=True))
     if memo.is_on() and as_planned and not any(x.startswith(_UNKNOWABLE) for x in wanted):
         # As examples, since the structure of an Equinox module does not survive pickling.
-        content, *structures = serialize(executable.call)
+        content, *structures = serialize_executable.serialize(executable.call)
         examples = [x.unflatten(range(x.num_leaves)) for x in structures]
         memo.save(key, (content, *examples, executable.shapes))
     return built, executable
@@ -146,9 +148,7 @@ def _build(
     programs, traced, executable = trace(wanted, hardware)
     forms = {program.form for program in programs if program.is_kernel}
     options = cpu_kernel.options(has_lanes="lanes" in forms) if forms else None
-    with memo.in_place_of_jax_cache():
-        call = traced.lower().compile(compiler_options=options)
-    return programs, executable._replace(call=call)
+    return programs, executable._replace(call=traced.lower().compile(compiler_options=options))
 
 
 def trace(
@@ -166,7 +166,8 @@ def trace(
         played, flags = zip(*results, strict=True)
         return jax.tree.map(lambda x: x[None], (*map(list, zip(*played, strict=True)), flags))
 
-    play_all.__name__ += "_to_keep" * memo.is_on()  # so that JAX's cache holds none of this name
+    if memo.is_on():  # a program that came from JAX's cache could not be saved whole
+        play_all.__name__ += uuid.uuid4().hex
     n_devices, function = len(hardware.devices), play_all
     everywhere, by_device = _shardings(hardware)
     if n_devices > 1:

@@ -1,19 +1,14 @@
 """The devices, cores and memory that a call may use."""
 
-import math
-import os
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+from dask.system import cpu_count as cores
+from dask.utils import parse_bytes
+from rich.filesize import decimal as in_words
 
 from ..core import checks, memory
-
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
 
 
 class Hardware(NamedTuple):
@@ -47,19 +42,6 @@ def _default_devices() -> Sequence[Any]:
     return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
 
 
-def cores() -> int:
-    """Those that the process may run on, and no more than its container's quota."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for names in _QUOTA_FILES:
-        try:
-            quota, period = map(int, " ".join((_CGROUP / x).read_text() for x in names).split())
-        except (OSError, ValueError):  # no such files, or "max"
-            continue
-        if quota > 0:
-            return min(count or 1, math.ceil(quota / period))
-    return count or 1
-
-
 def require_fit(what: str, need: int, budget: int) -> None:
     if need > budget:
         raise ValueError(
@@ -68,20 +50,13 @@ def require_fit(what: str, need: int, budget: int) -> None:
         )
 
 
-def parse_bytes(size: float | str) -> int:
-    """A number of bytes, or a text such as "2GB" or "512 MiB"."""
+def budget_in_bytes(size: float | str) -> int:
+    """Read a number of bytes, or a text such as "2GB" or "512 MiB"."""
     if isinstance(size, str):
-        if not (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size.lower())):
+        try:
+            size = parse_bytes(size)
+        except ValueError:
             raise ValueError(
                 f"memory must be a number of bytes or a size such as '2GB', got {size!r}"
-            )
-        number, prefix, binary = match.groups("")
-        size = float(number) * (1024 ** list(_UNITS).index(prefix) if binary else _UNITS[prefix])
+            ) from None
     return int(checks.positive("memory", size))
-
-
-def in_words(n_bytes: float) -> str:
-    prefix = max(
-        (p for p, unit in _UNITS.items() if unit <= n_bytes), key=_UNITS.__getitem__, default=""
-    )
-    return f"{n_bytes / _UNITS[prefix]:,.1f} {prefix.upper()}B"

@@ -62,7 +62,7 @@ class _Player:
         self._plan, self._client, self._shows_bar = plan, options.client, bool(options.progress)
         self._paddings, self._workers = Paddings(), None
         self.hardware = devices.find(options.devices)
-        memory = None if options.memory is None else devices.parse_bytes(options.memory)
+        memory = None if options.memory is None else devices.budget_in_bytes(options.memory)
         if self._client is None:
             budget, self.device = self.hardware.default_budget(), self.hardware.in_words()
         elif options.devices is not None:

@@ -4,6 +4,8 @@ JAX may change these in any release, and then this is the one file to mend.
 """
 
 from jax import make_user_context
+from jax.experimental import serialize_executable
+from jax.experimental.compilation_cache import compilation_cache
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 
@@ -12,8 +14,10 @@ __all__ = [
     "Jaxpr",
     "JaxprEqn",
     "Literal",
+    "compilation_cache",
     "jaxpr_as_fun",
     "jaxprs_in_params",
     "make_user_context",
+    "serialize_executable",
     "set_xla_metadata",
 ]

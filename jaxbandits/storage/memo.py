@@ -34,15 +34,6 @@ def is_on() -> bool:
     return _folder is not None
 
 
-def in_place_of_jax_cache() -> contextlib.AbstractContextManager[Any]:
-    """Keeps a program out of JAX's cache: once loaded from there, it cannot be saved whole."""
-    if _folder is None:
-        return contextlib.nullcontext()
-    from jax._src.config import persistent_cache_min_compile_time_secs
-
-    return persistent_cache_min_compile_time_secs(float("inf"))
-
-
 def load(key: Any) -> Any:
     """None if there is no such entry, or if it is damaged."""
     if _folder is None:

@@ -82,22 +82,15 @@ def test_idle_threads_are_not_charged_for(monkeypatch):
     assert jb.simulate(env, P.uniform(), horizon=2, seeds=3, memory="1GB").sizes["seed"] == 3
 
 
-@pytest.mark.parametrize(
-    "files, expected",
-    [
-        ({"cpu.max": "150000 100000"}, 2),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_a_container_s_quota_bounds_the_threads(files, expected, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(devices, "_CGROUP", tmp_path)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert devices.cores() == expected
+@pytest.mark.parametrize("size", ["2MB", " 2 m ", "0.002gb", "1953.125 KiB", 2e6])
+def test_a_budget_may_be_written_in_any_unit(size):
+    assert devices.budget_in_bytes(size) == 2_000_000
+
+
+def test_a_container_s_quota_bounds_the_threads(monkeypatch):
+    monkeypatch.setattr("dask.system.LINUX", True)
+    monkeypatch.setattr("dask.system._try_extract_cgroup_cpu_quota", lambda: (50_000, 100_000))
+    assert devices.find().threads == 1
 
 
 def test_a_device_that_does_not_state_its_memory_gets_the_host_s_budget():

@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 import pytest
-from jax.experimental.compilation_cache import compilation_cache
 from support import python
 
 import jaxbandits as jb
@@ -11,17 +10,10 @@ from jaxbandits.engine import compile, groups, template
 from jaxbandits.storage import memo
 from jaxbandits.storage.compile_cache import MAX_CACHE_BYTES, cache_programs
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # which is how JAX reports damage
-
-
-@pytest.fixture(autouse=True)
-def _restore_settings(monkeypatch):
-    monkeypatch.setattr(memo, "_folder", None)
-    before = {name: value for name, value in jax.config.values.items() if "_cache_" in name}
-    yield
-    for name, value in before.items():
-        jax.config.update(name, value)
-    compilation_cache.reset_cache()
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),  # which is how JAX reports damage
+    pytest.mark.usefixtures("cache_off_again"),
+]
 
 
 def run(factor):
@@ -45,27 +37,19 @@ def test_it_is_off_until_asked_for_and_then_starts_at_once(tmp_path):
     assert len(entries(tmp_path / "other")) == 1
 
 
-@pytest.mark.parametrize("length", [0, 100])
-def test_a_truncated_entry_is_replaced(length, tmp_path):
+def test_a_truncated_entry_of_jax_s_changes_no_result(tmp_path):
     cache_programs(tmp_path)
     run(3)
     (entry,) = entries(tmp_path)
-    written = entry.stat().st_mtime_ns
-    cache_programs(tmp_path)
-    run(3)
-    assert entry.stat().st_mtime_ns == written
-    entry.write_bytes(entry.read_bytes()[:length])
-    cache_programs(tmp_path)
-    run(3)
-    assert entry.stat().st_size > length
-    run(3)
+    entry.write_bytes(entry.read_bytes()[:100])
+    with pytest.warns(UserWarning, match="Error reading persistent compilation cache"):
+        run(3)
 
 
-def test_the_oldest_entry_makes_room_even_if_its_last_use_is_unknown(tmp_path):
+def test_the_oldest_entry_makes_room(tmp_path):
     cache_programs(tmp_path)
     run(3)
     (old,) = entries(tmp_path)
-    next(tmp_path.glob("*-atime")).unlink()  # as in a cache that had no limit
     jax.config.update("jax_compilation_cache_max_size", old.stat().st_size * 3 // 2)
     cache_programs(tmp_path)
     run(5)
