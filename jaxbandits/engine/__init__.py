@@ -1,1 +1,1 @@
-"""Running policies on environments: the loop, batching, devices and storage."""
+"""The engine takes a call to its result, through batches, compilation, threads and Dask."""

@@ -1,4 +1,4 @@
-"""Cutting the runs that are still to be played into batches that fit in memory."""
+"""The runs that are still to be played are cut into batches that fit in memory."""
 
 import itertools
 from collections import defaultdict
@@ -19,7 +19,7 @@ _WORK_IN_A_KEPT_BATCH = 2e10  # arms times rounds: about a minute of a CPU core
 
 
 class Batch(NamedTuple):
-    """The runs that are in memory together: all of these cases, for each of these seeds."""
+    """A batch is the runs that are in memory together: these cases, for each of these seeds."""
 
     groups: list[Group]
     envs: dict[int, Environment]
@@ -43,7 +43,10 @@ def make_batches(
     budget: int,
     workers: int | None = None,
 ) -> list[Batch]:
-    """`done` is by case and seed. With `workers`, batches are small enough to share out or lose."""
+    """Cut the runs that are not `done`, which is by case and seed, into batches.
+
+    With `workers`, the batches are small enough to share out among so many, or to lose in a crash.
+    """
     by_need: dict[bytes, list[tuple[Group, Case]]] = defaultdict(list)
     for group in groups:
         for case in group.cases:
@@ -94,7 +97,7 @@ def _pack(
 
 
 def _cost(members: Members, hardware: Hardware) -> tuple[int, int, int]:
-    """What is fixed, and what each thread and each seed add.
+    """Estimate the bytes that are fixed, and those that each thread and each seed add.
 
     Arrays count a few times over, for their copies on the way to XLA and in it.
     """
@@ -113,7 +116,7 @@ def _cost(members: Members, hardware: Hardware) -> tuple[int, int, int]:
 def _small_size(
     members: Members, recording: Recording, n_seeds: int, hardware: Hardware, workers: int
 ) -> int:
-    """Few enough seeds that a crash loses little, and that all workers get some."""
+    """Return so few seeds for a batch that a crash loses little, and all workers get some."""
     work = recording.horizon * sum(group.n_arms + 20 for group, _ in members)
     callers = hardware.threads * len(hardware.devices)
     if hardware.is_cpu:

@@ -1,4 +1,4 @@
-"""Compiling the groups of a batch that have not been met before, as one XLA program."""
+"""The groups of a batch that have not been met before are compiled as one XLA program."""
 
 import threading
 import uuid
@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 
 class Executable(NamedTuple):
-    """Several programs, of which a call plays one. All but shared inputs are by device."""
+    """An executable holds several programs, and plays one. Only shared inputs are not by device."""
 
     call: Any  # of shared inputs, own inputs, paused slots and work items, each by program
     shapes: tuple[Any, Any, Any]  # of the first three
@@ -56,6 +56,7 @@ _building: dict[str, threading.Lock] = {}
 
 
 def compiled(requests: Sequence[Request], hardware: Hardware) -> list[Compiled]:
+    """Return a program for each request, from memory, from disk or from the compiler."""
     keys, programs = zip(*(program_for(request, hardware) for request in requests), strict=True)
     with _building.setdefault(min(keys), threading.Lock()):  # another thread may be at it
         found = {key: known for key in keys if (known := _compiled.get(key)) is not None}
@@ -78,7 +79,7 @@ def compiled(requests: Sequence[Request], hardware: Hardware) -> list[Compiled]:
 def program_for(
     request: Request, hardware: Hardware, *, kernel: bool = True
 ) -> tuple[str, Program]:
-    """Also its key, which changes with whatever it computes."""
+    """Choose the program for a request, and a key that changes with whatever it computes."""
     name, template, varies, n_runs, run_bytes = request
     n_arms, horizon = template.shapes.instance.problem.n_arms, template.recording.horizon
     form, width = choose_form(n_arms, horizon, run_bytes, n_runs, kernel, hardware)
@@ -97,7 +98,7 @@ def program_for(
 
 
 def _reads_all_siblings(template: Template) -> bool:
-    """Such a rule's cost follows the limit on their number, and not the number."""
+    """Say whether a rule's cost follows the limit on the number of siblings, not their number."""
     rules = jax.tree.leaves(template.form, lambda x: isinstance(x, Rule))
     return any(isinstance(x, IMED | SoftmaxRule) for x in rules)
 
@@ -154,7 +155,7 @@ def _build(
 def trace(
     wanted: list[tuple[Request, Program]], hardware: Hardware
 ) -> tuple[list[Program], Any, Executable]:
-    """The programs as they turned out, their traced function, and what it is to be part of."""
+    """Trace programs as one function, and return them, it, and an executable without its call."""
     programs, functions, arguments = zip(
         *(_traced(*x, place, len(wanted), hardware) for place, x in enumerate(wanted)), strict=True
     )
@@ -193,7 +194,7 @@ def trace(
 def _traced(
     request: Request, program: Program, place: int, n_programs: int, hardware: Hardware
 ) -> tuple[Program, Any, Any]:
-    """The program, or one that a kernel can hold in its place; its function; and its arguments."""
+    """Return the program, or one that a kernel can hold instead, its function and its inputs."""
     with explained(request.name):
         *arguments, log_shapes = program.arguments()
 

@@ -1,4 +1,4 @@
-"""Playing batches on Dask's workers. Dask reruns those of a worker that is lost."""
+"""Batches can be played on Dask's workers. Dask reruns those of a worker that is lost."""
 
 import contextlib
 import dataclasses
@@ -100,8 +100,11 @@ def _play(batch: bytes, seeds: np.ndarray, settings: dict[str, Any]) -> BatchRes
 
 
 def _pickled(batch: Batch) -> bytes:
-    """cloudpickle makes a script's class empty and then fills it, too late for Equinox, which
-    reads the fields as the class is made. So such a class is made with its fields."""
+    """Pickle a batch, with any Equinox classes that a script has defined.
+
+    cloudpickle makes such a class empty and then fills it. That is too late for Equinox, which
+    reads the fields as the class is made, so here it is made with them.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):

@@ -1,4 +1,4 @@
-"""The devices, cores and memory that a call may use."""
+"""A call may use these devices and cores, and this much memory."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Hardware(NamedTuple):
         return f"{len(self.devices)} x {self.devices[0].device_kind}"
 
     def default_budget(self) -> int:
-        """Half of what is free, on the host and on a device."""
+        """Return half of the bytes that are free on the host, or on a device if it has fewer."""
         free = memory.available()
         stats = self.devices[0].memory_stats() or {}
         if "bytes_limit" in stats:

@@ -1,4 +1,4 @@
-"""The way of a call: from a plan through groups and batches to its result."""
+"""A call goes from its plan through groups and batches to its result."""
 
 import contextlib
 from collections.abc import Generator, Iterator
@@ -56,7 +56,7 @@ def prepare_ahead(plan: Plan, seeds: np.ndarray) -> None:
 
 
 class _Player:
-    """Plays the runs of one plan, on this machine or on Dask's workers."""
+    """A player plays the runs of one plan, on this machine or on Dask's workers."""
 
     def __init__(self, plan: Plan, seeds: np.ndarray, options: Options) -> None:
         self._plan, self._client, self._shows_bar = plan, options.client, bool(options.progress)

@@ -1,4 +1,4 @@
-"""What a folder needs to know whether a user's code still computes the same."""
+"""These digests tell a folder whether a user's code still computes the same."""
 
 import jax
 import numpy as np

@@ -1,4 +1,4 @@
-"""The options that every call shares: where it runs, and where it keeps its work."""
+"""Every call takes the same options for where it runs, and where it keeps its work."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from ..storage.files import PathLike
 
 
 class Options(NamedTuple):
-    """The keywords of `simulate` that change no result."""
+    """The options are the keywords of `simulate` that change no result."""
 
     folder: PathLike | None = None
     memory: int | str | None = None

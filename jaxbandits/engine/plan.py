@@ -1,4 +1,4 @@
-"""What a call asks for: its arguments, checked, as a list of cases."""
+"""A plan is a call's arguments, checked and laid out as a list of cases."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _STORED_BESIDE_METRICS = ("owner", "pairs", "seeds", "file", "allow_pickle")  # 
 
 
 class Case(NamedTuple):
-    """One policy setting on one environment setting. It is run for every seed."""
+    """A case is one policy setting on one environment setting. It is run for every seed."""
 
     number: int
     name: str
@@ -150,7 +150,7 @@ def _metrics_by_policy(metrics: Any, names: list[str]) -> dict[str, Metrics]:
 
 
 def _has_places(envs: Sweep) -> bool:
-    """Whether actions have a dimension for the places of a slate."""
+    """Say whether actions have a dimension for the places of a slate."""
     if len(kinds := {env.instance().problem.places > 0 for env in envs.cells}) > 1:
         raise ValueError(
             "one trace cannot hold both single arms and slates: trace them apart, "
@@ -190,7 +190,7 @@ def _aligned(sweeps: list[Sweep]) -> dict[str, list[Label]]:
 
 
 def _recorded_rounds(record: Any, horizon: int) -> np.ndarray:
-    """Rising, and ending at the horizon."""
+    """List the rounds to record, in order and ending at the horizon."""
     if not isinstance(record, range) and np.ndim(record) == 0:
         count = checks.integer(
             "record", min(checks.integer("record", record), horizon), high=_MOST_RECORDS

@@ -1,4 +1,4 @@
-"""Playing one batch on this machine's devices."""
+"""One batch is played on this machine's devices."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -26,7 +26,7 @@ Paddings = dict[int, instances.Padding]  # by shape; a call keeps them from batc
 
 
 class GroupRuns(NamedTuple):
-    """A group's arrays in a batch. Run r plays case `r % cases` with seed `r // cases`."""
+    """These are a group's arrays in a batch. Run r has case `r % cases` and seed `r // cases`."""
 
     group: Group
     numbers: Any  # by case
@@ -55,13 +55,13 @@ class GroupRuns(NamedTuple):
         return row(self.drawn(case), seed)._with(horizon=self.batch.recording.horizon)
 
     def _varies(self) -> tuple[bool, ...]:
-        """It depends on no value, so that new numbers compile nothing."""
+        """Say for each input whether runs have their own, by its shape and never by its value."""
         numbers = jax.tree.map(lambda x: len(x) > 1, self.numbers)
         instance = jax.tree.map(lambda x: x.shape[:2] != (1, 1), self.instances)
         return tuple(jax.tree.leaves(Inputs(numbers, instance, True, False)))
 
     def _takers(self) -> Inputs:
-        """For each input, a function from runs to their values."""
+        """Make a function for each input, from runs to their values of it."""
         n_cases, seeds = len(self.cells), self.batch.seeds
 
         def by_instance(x: np.ndarray) -> Callable[[Any], np.ndarray]:
@@ -76,7 +76,7 @@ class GroupRuns(NamedTuple):
 
 
 def prepare(batch: Batch, paddings: Paddings) -> list[GroupRuns]:
-    """Each instance is drawn once, for all the policies that meet it."""
+    """Gather each group's arrays. An instance is drawn once, for all policies that meet it."""
     cells: dict[int, dict[int, int]] = defaultdict(dict)  # by shape, then environment
     for group in batch.groups:
         for case in group.cases:
@@ -106,7 +106,7 @@ def play(
     on_progress: Callable[[float], None] = lambda _: None,
     folder: Folder | None = None,
 ) -> BatchResult:
-    """`on_progress` is told how many runs' worth of rounds were just played."""
+    """Play a batch, and tell `on_progress` how many runs' worth of rounds were just played."""
     prepared = prepare(batch, paddings)
     for runs in prepared:
         _check_each(runs)
@@ -133,7 +133,7 @@ def play(
 
 
 def _check_each(runs: GroupRuns) -> None:
-    """Where the problem differs by seed, one may be refused."""
+    """Check each seed's problem against the policies, where the problem differs by seed."""
     for place, case in enumerate(runs.group.cases):
         if not runs.batch.envs[case.env]._is_regular():
             for index, seed in enumerate(runs.batch.seeds):

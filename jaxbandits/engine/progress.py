@@ -1,4 +1,4 @@
-"""A progress bar with an estimate, for terminals and notebooks. Logs and short calls get none."""
+"""A progress bar shows in terminals and notebooks. Logs and short calls get none."""
 
 import sys
 import threading

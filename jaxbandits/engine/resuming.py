@@ -1,4 +1,4 @@
-"""Taking up the runs in a folder, once it is plain that today's code would give the same."""
+"""The runs in a folder are reused once it is plain that today's code would give the same."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

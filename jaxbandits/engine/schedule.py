@@ -1,4 +1,4 @@
-"""Calling compiled programs until all runs are done, in work items short enough to interrupt."""
+"""Compiled programs are called until all runs are done, in items short enough to interrupt."""
 
 import functools
 import threading
@@ -24,7 +24,7 @@ _SAVE_SHARE = 0.02  # of the time, at most
 
 
 class Work(NamedTuple):
-    """The runs of one group.
+    """A piece of work is the runs of one group, with its program and its inputs.
 
     Attributes:
         own: Gives the inputs of these runs, each with a first axis over them.
@@ -62,7 +62,7 @@ class Scheduler:
                 paused[id(executable)] = self._play_slots(index, *taken, slots)
 
     def _take(self, index: int) -> tuple[int, int] | None:
-        """The first run, and the slots for each device, of this thread's next piece of work."""
+        """Claim the next runs, and return the first of them and the slots for each device."""
         work, program = self._works[index], self._works[index].compiled.program
         per_slot = program.width * work.compiled.executable.by_device.num_devices
         with self._lock:
@@ -117,7 +117,7 @@ class Scheduler:
 
 
 class _Saver:
-    """Keeps one slot in a folder now and then, under a key of its program and all its inputs."""
+    """A saver keeps one slot in a folder now and then, under a key of its program and inputs."""
 
     def __init__(self, folder: Folder | None, work: Work, own: list[np.ndarray]) -> None:
         self._folder, self._due, self._has_saved = folder, time.monotonic() + _SAVE_SECONDS, False
@@ -137,7 +137,7 @@ class _Saver:
 
 
 def _in_slots(work: Work, first: int, count: int, n_devices: int) -> list[np.ndarray]:
-    """Own inputs by device, slot and run. Places past the last run repeat it."""
+    """Arrange the runs' own inputs by device, slot and run. Spare places repeat the last run."""
     program = work.compiled.program
     runs = np.minimum(first + np.arange(n_devices * count * program.width), work.n_runs - 1)
 
@@ -156,7 +156,7 @@ def _by_run(count: int, most: int, slots: jax.Array) -> np.ndarray:
 
 
 def _idle_inputs(executable: Executable) -> tuple[Any, Any]:
-    """For the programs that a call does not play."""
+    """Make inputs of zeros, for the programs of an executable that a call does not play."""
     shared, own, _ = executable.shapes
     if len(shared) == 1:
         return [None], [None]

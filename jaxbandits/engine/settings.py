@@ -1,4 +1,4 @@
-"""The settings of JAX that a call was made under. They belong to a thread, so they are carried."""
+"""JAX's settings belong to a thread, so those of a call are carried to its other threads."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ class Settings(NamedTuple):
 
     @contextlib.contextmanager
     def applied(self, *, jit: bool = True) -> Iterator[None]:
-        """Apart from any trace of the caller's and, with `jit`, from `jax.disable_jit`."""
+        """Apply the settings outside any trace. With `jit`, also lift `jax.disable_jit`."""
         with contextlib.ExitStack() as stack:
             for name, value in self.values.items():
                 stack.enter_context(getattr(jax, name)(value))
@@ -42,7 +42,7 @@ class Settings(NamedTuple):
 
 
 def inherited(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, to be run on another thread as it would be on this one."""
+    """Wrap `function` so that it runs on another thread as it would on this one."""
     settings, number = Settings.current(), epoch.value
 
     def call(*args: Any) -> Any:

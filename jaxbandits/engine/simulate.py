@@ -1,4 +1,4 @@
-"""The one call that runs everything."""
+"""`simulate` is the one call that runs everything."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -56,6 +56,12 @@ def simulate(
 
     Returns:
         Cumulative `regret` (pseudo) and `realized_regret`, by policy, sweep axes, seed and t.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
+        >>> dict(result["regret"].sizes)
+        {'policy': 1, 'seed': 8, 't': 100}
     """
     series = (*_REGRETS, "best_pulls") if pulls else _REGRETS
     plan = make_plan(env, policies, horizon, record, series, bool(pulls), metrics)
@@ -64,9 +70,14 @@ def simulate(
 
 
 def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
-    """The run that `simulate` makes for one seed, with the `action` and `reward` of every round.
+    """Give the `action` and `reward` of every round of the run that `simulate` makes for a seed.
 
-    It also has both regrets, and the `context` if there is one.
+    The result also has both regrets, and the `context` if there is one.
+
+    Example:
+        >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), jb.policies.oracle(), horizon=4)
+        >>> run["action"].values.tolist()
+        [2, 2, 2, 2]
     """
     seeds = checks.seeds([checks.integer("seed", seed, 0, 2**63 - 1)])
     dims = {cell.instance(seed).problem.context_dim for cell in environments(env).cells}

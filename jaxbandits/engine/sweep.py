@@ -1,4 +1,4 @@
-"""Grids of environments or policies."""
+"""A sweep is a grid of environments or of policies."""
 
 import dataclasses
 import itertools
@@ -25,7 +25,7 @@ _LONGEST_LABEL = 40
 
 @dataclasses.dataclass(frozen=True)
 class Zipped:
-    """Arguments that step together along one axis."""
+    """Zipped arguments step together along one axis."""
 
     arguments: dict[str, list[Any]]
 
@@ -34,13 +34,14 @@ class Zipped:
 
 
 def zipped(**arguments: Iterable[Any]) -> Zipped:
-    """One axis of a sweep, along which several arguments take their values side by side.
+    """Make one axis of a sweep, along which several arguments take their values side by side.
 
     An axis named after one of them has its values as labels. Otherwise a label lists them all.
 
-    ```python
-    jb.sweep(jb.envs.strong_dominance, n_arms=jb.zipped(n_arms=[100, 400], n_clusters=[10, 20]))
-    ```
+    Example:
+        >>> sizes = jb.zipped(n_arms=[100, 400], n_clusters=[10, 20])
+        >>> jb.sweep(jb.envs.strong_dominance, n_arms=sizes).axes
+        {'n_arms': [100, 400]}
     """
     for name, values in arguments.items():
         if _is_single(values) or isinstance(values, Mapping | set | frozenset):
@@ -54,15 +55,18 @@ def zipped(**arguments: Iterable[Any]) -> Zipped:
 
 
 def sweep(make: Callable[..., Any], /, **axes: Any) -> Sweep:
-    """`make(**values)` for each combination of the axes' values, as an environment or a policy.
+    """Call `make` on each combination of the axes' values, for a grid of environments or policies.
 
-    Each axis becomes a dimension of the result, and axes of one name align. An axis is a list of
-    values, a dict from labels to values, or `jb.zipped` lists. A lone number or string is passed
-    on as it is.
+    Each axis becomes a dimension of the result, and axes of one name align.
 
-    ```python
-    jb.sweep(lambda n: jb.envs.strong_dominance(n, n_clusters=int(n**0.5)), n=[100, 400])
-    ```
+    Args:
+        make: A function that returns an environment or a policy.
+        axes: For each of its arguments a list of values, a dict from labels to values, or
+            `jb.zipped` lists. A lone number or string is passed on as it is.
+
+    Example:
+        >>> jb.sweep(jb.policies.ucb1, scale=[0.5, 1, 2]).axes
+        {'scale': [0.5, 1.0, 2.0]}
     """
     if not callable(make) or not axes:
         raise TypeError(
@@ -160,7 +164,7 @@ def _arguments_by_label(name: str, values: Any) -> dict[Label, dict[str, Any]]:
 
 
 def _text(value: Any, place: int) -> str:
-    """Long values, and functions, go by their place on the axis."""
+    """Label a value. Long ones, and functions, go by their place on the axis."""
     text = str(value.tolist() if isinstance(value, np.ndarray) else value)
     return (
         text

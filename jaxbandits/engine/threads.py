@@ -1,4 +1,4 @@
-"""Running tasks on threads in a way that Ctrl-C can stop on every system."""
+"""Tasks run on threads in a way that Ctrl-C can stop on every system."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -15,7 +15,7 @@ def each(
     n_threads: int,
     on_exit: Callable[[], None] = lambda: None,
 ) -> list[Any]:
-    """`function` of each task. `on_exit` should tell those that are under way to stop."""
+    """Apply `function` to each task. `on_exit` should tell those that are under way to stop."""
     pool, function = ThreadPoolExecutor(n_threads), inherited(function)
     try:
         futures = [pool.submit(function, task) for task in tasks]

@@ -1,4 +1,4 @@
-"""One call for a panel of the papers, and the run over all of them."""
+"""One call reproduces a panel of the papers, and another all of them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Reproduction(NamedTuple):
-    """What `reproduce` gives: the runs, their figure, and how they agree with the reference."""
+    """A reproduction has the runs, their figure, and how they agree with the reference."""
 
     result: xr.Dataset
     figure: "Figure"
@@ -46,6 +46,12 @@ def reproduce(
         out: A folder for PANEL.png, PANEL.pdf and PANEL.csv.
         policies: More policies or sweeps of them, by name, to run and draw beside the paper's.
             They take no part in the agreement.
+
+    Example:
+        >>> panel = jb.reproduce("1b", seeds=4)
+        1b ...
+        >>> panel.result["policy"].values.tolist()
+        ['TS', 'TSC']
     """
     chosen = panels.find(panel)
     _check(variant, seeds)

@@ -1,7 +1,8 @@
-"""Optax optimisers whose learning rate is a leaf, so that a sweep over it compiles once.
+"""An optimiser's learning rate is made a leaf, so that a sweep over it compiles once.
 
-Optax keeps its settings in closures. Here its functions are taken apart into their code and the
-values that they close over, and put together again when they are called.
+Optax keeps its settings in closures. `optax.inject_hyperparams` needs the function that makes an
+optimiser, and a user gives a finished one, such as `optax.adam(0.1)`. So its functions are taken
+apart into their code and the values that they close over, and put together when they are called.
 """
 
 import sys
@@ -19,7 +20,7 @@ _RATES = ("learning_rate", "step_size", "init_value")  # as Optax's closures and
 
 
 def checked(optimizer: Any, default: Callable[[Any], Any]) -> Any:
-    """The optimiser, or `default(optax)`, with its learning rate as a leaf."""
+    """Return the optimiser, or else `default(optax)`, with its learning rate as a leaf."""
     import optax  # slow to import, and needed only here
 
     if optimizer is None:
@@ -32,7 +33,7 @@ def checked(optimizer: Any, default: Callable[[Any], Any]) -> Any:
 def stepped(
     optimizer: Any, weights: Any, state: Any, gradient: Any, loss: Any, loss_of: Callable[..., Any]
 ) -> tuple[Any, Any]:
-    """The weights and the optimiser's state after one step. A line search needs the loss."""
+    """Return the weights and the optimiser's state after a step. A line search needs the loss."""
     import optax
 
     extras = {"value": loss, "grad": gradient, "value_fn": loss_of}
@@ -44,12 +45,14 @@ def stepped(
 
 
 class OpenFunction(eqx.Module):
+    """An open function is a pytree, whose leaves are the rates that it closes over."""
+
     code: types.CodeType = eqx.field(static=True)
     module: str = eqx.field(static=True)
     parts: Any  # the closure by name, the defaults, and the defaults of keywords
 
     def __hash__(self) -> int:
-        """A line search hands it to `lax.while_loop`, which hashes it."""
+        """Hash by identity, since a line search hands the function to `lax.while_loop`."""
         return id(self)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:

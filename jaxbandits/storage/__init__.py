@@ -1,1 +1,1 @@
-"""What is kept on disk: result files, folders, and what tells their work apart."""
+"""This package keeps results, folders of work and compiled programs on disk."""

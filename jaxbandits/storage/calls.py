@@ -1,4 +1,4 @@
-"""Which cases of an earlier call are cases of this one."""
+"""The cases of an earlier call are matched with those of this one."""
 
 import functools
 import json
@@ -15,7 +15,7 @@ _SHARED = ("horizon", "record", "variables")
 
 
 class Call(NamedTuple):
-    """What a folder keeps of a call. Format 1 has only the configuration.
+    """A folder keeps this record of each call. Format 1 has only the configuration.
 
     Attributes:
         code: For each case that has a user's code, a digest of what it computes, if that is known.
@@ -30,7 +30,7 @@ class Call(NamedTuple):
 
     @property
     def owner(self) -> str:
-        """The name by which its batch results refer to it."""
+        """A call's batch results refer to it by this name."""
         return digest(self.configuration if self.code is None else self._asdict())
 
     def code_of(self, case: int) -> str | None:
@@ -38,7 +38,7 @@ class Call(NamedTuple):
 
 
 class Match(NamedTuple):
-    """How the cases of an earlier call stand to those of this one.
+    """A match says how the cases of an earlier call stand to those of this one.
 
     Attributes:
         cases: The numbers that the same cases have here, by their earlier numbers.
@@ -94,7 +94,7 @@ def match(earlier: Call, call: Call) -> Match:
 
 @functools.cache
 def tracer() -> str:
-    """A user's code is traced through JAX and through this package, which any upgrade changes."""
+    """Digest this package's source and the versions of the libraries, which all shape a trace."""
     sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
     versions = [sys.version_info[:2], *map(version, ("jax", "equinox", "optax", "numpy"))]
     return digests.of_bytes(b"".join(map(Path.read_bytes, sources)) + repr(versions).encode())

@@ -1,4 +1,4 @@
-"""The settings of a policy or an environment as plain JSON values, and how two of them differ.
+"""Settings are described as plain JSON values, and two descriptions can be compared.
 
 Code that is not the package's own stands as `{"code": its name}`. What it computes is not read
 from its source: the engine traces it.
@@ -19,6 +19,7 @@ _LONGEST_LISTED = 10_000  # a longer array is given by its shape and hash
 
 
 def describe(thing: Any) -> Any:
+    """Turn a policy, an environment or any part of one into JSON values."""
     if isinstance(thing, float) and not math.isfinite(thing):
         return str(thing)
     if thing is None or isinstance(thing, bool | int | float | str):
@@ -48,12 +49,12 @@ def digest(description: Any) -> str:
 
 
 def has_code(description: Any) -> bool:
-    """Whether anything in it is the user's code, or another library's."""
+    """Say whether a description holds any code of the user's, or of another library's."""
     return '{"code": ' in json.dumps(description)
 
 
 def difference(stored: Any, given: Any, path: str = "") -> str | None:
-    """Where two descriptions first differ, in words. Code is compared by its class's name alone."""
+    """Say where two descriptions first differ. Code is compared by its class's name alone."""
     if _is_code(given):
         if path.endswith("class"):
             is_same = _class_name(stored) == given["code"]
@@ -80,7 +81,7 @@ def _is_code(description: Any) -> bool:
 
 
 def _class_name(description: Any) -> str | None:
-    """Format 1 has a user's as {"name": ..., "code": hash}, or as name@hash if installed."""
+    """Read a class's name. Format 1 has a user's as {"name": ...}, or as name@hash if installed."""
     if isinstance(description, dict):
         return description.get("name", description.get("code"))
     return description.partition("@")[0] if isinstance(description, str) else None
@@ -91,7 +92,7 @@ def _is_ours(thing: Any) -> bool:
 
 
 def _has_own_settings(thing: Any) -> bool:
-    """Whether it is an instance of a user's dataclass, such as a callable Equinox module."""
+    """Say whether `thing` is an instance of a user's dataclass, such as an Equinox module."""
     is_instance = dataclasses.is_dataclass(thing) and not isinstance(thing, type)
     return is_instance and not _is_ours(type(thing))
 

@@ -1,4 +1,4 @@
-"""Results as netCDF files, written so that a crash leaves the old file or the new one."""
+"""Results are netCDF files, written so that a crash leaves the old file or the new one."""
 
 import contextlib
 import io
@@ -65,7 +65,17 @@ def _cannot_write(path: Path, error: OSError) -> OSError:
 
 
 def save(result: xr.Dataset, path: PathLike) -> None:
-    """Write a result as netCDF, which `xarray.open_dataset` reads without this package."""
+    """Write a result as netCDF, which `xarray.open_dataset` reads without this package.
+
+    Args:
+        result: What `simulate`, `identify` or `replay` gave, or any part of it.
+        path: The file. Its folder is made if need be, and a failed write leaves an old file whole.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
+        >>> jb.save(result, "results/ts.nc")
+    """
     if not isinstance(result, xr.Dataset):
         raise TypeError(f"save takes a result and then a path, got {type(result).__name__} first")
     path = Path(path).expanduser()
@@ -80,7 +90,15 @@ def save(result: xr.Dataset, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> xr.Dataset:
-    """Read what `save` wrote, in this release or an earlier one."""
+    """Read a result that `save` wrote, in this release or an earlier one.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
+        >>> jb.save(result, "ts.nc")
+        >>> jb.load("ts.nc").equals(result)
+        True
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")

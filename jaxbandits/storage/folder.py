@@ -1,9 +1,10 @@
-"""A folder that keeps batch results, the calls that they belong to, and long runs midway.
+"""A folder keeps batch results, the calls that they belong to, and long runs midway.
 
 | file | holds |
 |---|---|
 | `configuration.json`, `configuration-OWNER.json` | the first call, and each one that differs |
 | `chunk-*.npz` | a batch result: its call as `owner`, its cases as `pairs`, `seeds`, and arrays |
+| | and, for a `generated` environment, `digests/instances` |
 | `paused-KEY.npz` | the state of unfinished runs, until their batch result is kept |
 
 No file of a call or a result is ever changed, so two calls may share a folder.
@@ -28,7 +29,7 @@ _INSTANCES = "digests/instances"  # no metric has a slash in its name
 
 
 class BatchResult(NamedTuple):
-    """Finished runs. Each array is by case and seed.
+    """A batch result holds finished runs. Each of its arrays is by case and seed.
 
     Attributes:
         instances: A digest of each run's instance, where a user's code makes those on the host.
@@ -47,7 +48,7 @@ class BatchResult(NamedTuple):
 
 
 class StoredResult(NamedTuple):
-    """A batch result from a folder, with what is known of the code that made it.
+    """A stored result is a batch result, with what is known of the code that made it.
 
     Attributes:
         is_unchecked: For each case, whether it has code that could not be compared with today's.
@@ -62,7 +63,7 @@ class StoredResult(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Revisable:
-    """The path of a folder in which a name may change its meaning, and is then played anew."""
+    """In the folder at this path a name may change its meaning, and is then played anew."""
 
     path: Path
 
@@ -71,7 +72,7 @@ class Revisable:
 
 
 class Folder:
-    """A folder as one call sees it."""
+    """This is a folder as one call sees it, with the cases numbered as that call has them."""
 
     def __init__(self, path: PathLike, call: Call) -> None:
         self.path = writable_folder(path)
@@ -86,7 +87,7 @@ class Folder:
         self._calls |= {x.owner: x for x in (call, Call(call.configuration))}
 
     def results(self) -> Iterator[StoredResult]:
-        """Yield the undamaged batch results, with their cases numbered as this call has them."""
+        """Yield the undamaged batch results that hold any case of this call."""
         matches: dict[str, Match] = {}
         for path in self._chunks:
             if (arrays := _read_arrays(path, "owner", "pairs", "seeds")) is None:

@@ -1,4 +1,4 @@
-"""The cases of a call, in the order that numbers them on disk."""
+"""The cases of a call have one order, which numbers them on disk."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 def cells(env_axes: Axes, policy_axes: Mapping[str, Axes]) -> Iterator[Cell]:
-    """Policy by policy. An axis has the order that it has in the first sweep to name it."""
+    """Yield the cells policy by policy. An axis has its order in the first sweep to name it."""
     axes: dict[str, list[Any]] = {}
     for sweep in (env_axes, *policy_axes.values()):
         axes |= {axis: labels for axis, labels in sweep.items() if axis not in axes}

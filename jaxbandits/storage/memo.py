@@ -1,4 +1,4 @@
-"""What the engine has traced and compiled, kept on disk once `cache_programs` asks for it.
+"""The engine's programs are kept on disk once `cache_programs` asks for it.
 
 JAX's own cache would spare compiling, but finds its entries by tracing, which then takes most of
 the time. These are found by the engine's keys.
@@ -35,7 +35,7 @@ def is_on() -> bool:
 
 
 def load(key: Any) -> Any:
-    """None if there is no such entry, or if it is damaged."""
+    """Return the value kept under `key`, or None if there is none or it is damaged."""
     if _folder is None:
         return None
     path = _path(_folder, key)
@@ -50,7 +50,7 @@ def load(key: Any) -> Any:
 
 
 def save(key: Any, value: Any) -> None:
-    """What was used longest ago makes room. A cache that cannot be written stops no run."""
+    """Keep a value, and drop the oldest to make room. A failure to write stops no run."""
     if _folder is None:
         return
     content, size = pickle.dumps(value), 0
@@ -69,6 +69,6 @@ def _path(folder: Path, key: Any) -> Path:
 
 @functools.cache
 def _machine() -> list[Any]:
-    """Native code suits one kind of processor, and home folders are shared between machines."""
+    """List what native code depends on, since home folders are shared between machines."""
     vectors = np.show_config("dicts")["SIMD Extensions"]
     return [tracer(), version("jaxlib"), platform.machine(), vectors, os.environ.get("XLA_FLAGS")]

@@ -1,4 +1,4 @@
-"""Environments that each seed makes from other environments."""
+"""Each seed makes these environments from other environments."""
 
 import dataclasses
 from collections.abc import Callable
@@ -89,11 +89,16 @@ class Scrambled(EnvironmentAround):
 
 
 def generated(make: Callable[[np.random.Generator], Environment]) -> Environment:
-    """A fresh environment for each seed, from `make(rng)`. All must have the same kind and size.
+    """Make a fresh environment for each seed.
 
-    ```python
-    jb.envs.generated(lambda rng: jb.envs.bernoulli(rng.beta(2, 5, size=20)))
-    ```
+    Args:
+        make: A function from the seed's NumPy generator to an environment. All that it returns
+            must have the same kind and size.
+
+    Example:
+        >>> env = jb.envs.generated(lambda rng: jb.envs.bernoulli(rng.beta(2, 5, size=20)))
+        >>> bool((env.instance(0).means != env.instance(1).means).all())
+        True
     """
     made = [_made(make, seed) for seed in (0, 1)]
     first, second = (env._draw(np.zeros(1, int)) for env in made)
@@ -106,9 +111,14 @@ def generated(make: Callable[[np.random.Generator], Environment]) -> Environment
 
 @over_sweeps
 def scrambled(env: Environment, share: float) -> Environment:
-    """`env`, in which each seed picks `share` of the arms and shuffles their labels among them.
+    """Let each seed pick `share` of the arms of `env`, and shuffle their labels among them.
 
     Clusters keep their sizes, so a picked arm may land where it was.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.1, 0.2, 0.8, 0.9], ["low", "low", "high", "high"])
+        >>> np.bincount(jb.envs.scrambled(env, 0.5).instance().clusters).tolist()
+        [2, 2]
     """
     if not isinstance(env, Environment):
         raise TypeError(f"env must be an environment of jb.envs, got {env!r}")
