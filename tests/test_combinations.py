@@ -165,7 +165,7 @@ def test_a_window_in_replay_holds_the_last_rows_that_were_kept():
 
     policy = P.windowed(Ordered(), size=30)
     log = jb.files.read_log(pd.DataFrame({"action": actions, "reward": rewards}))
-    result = jb.replay(log, policy, seeds=8).sel(seed=0)
+    result = jb.replay(log, policy, seeds=8, shuffle=False).sel(seed=0)
     agent, kept = jb.Agent(policy, E.bernoulli([0.5] * 3), horizon=1), []
     for row, arm in enumerate(actions):
         count, total = (np.bincount(actions[kept[-30:]], x, 3) for x in (None, rewards[kept[-30:]]))

@@ -19,8 +19,10 @@ from ..loop.findings import Estimates
 from ..policies.deciding.audit import Audited
 from ..policies.deciding.decider import wrappable
 from ..storage.files import PathLike
+from .statistics import require_level
 
 _ESTIMATORS = ("plain", "weighted")
+_SHARES = ("false_positives", "power", "coverage", "stopped", "no_estimate")
 _ROUNDING = 1e-5  # of sums in float32, relative to their terms
 
 
@@ -56,8 +58,7 @@ def operating_characteristics(
         `power`, `bias`, `coverage`, `best_share`, `reward`, `rounds`, `stopped` and `no_estimate`,
         each with its Monte Carlo standard error as `..._se`, and `probability_error`.
     """
-    if not 0 < checks.number("level", level) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level}")
+    require_level(level)
     two_sided = checks.choice("alternative", alternative, ("greater", "two-sided")) != "greater"
     plan = make_plan(env, policies, horizon, 1, (), question=Estimates)
     if "estimator" in plan.axes:
@@ -144,8 +145,10 @@ def _table(runs: xr.Dataset, by_run: dict[str, xr.DataArray]) -> pd.DataFrame:
         values = by_run[name].astype(float)
         n_runs = values.count("seed")
         mean = columns[name] = values.sum("seed") / n_runs.where(n_runs > 0)
-        variance = ((values - mean) ** 2).sum("seed") / (n_runs - 1).where(n_runs > 1)
-        columns[f"{name}_se"] = np.sqrt(variance / n_runs)
+        squares = ((values - mean) ** 2).sum("seed")
+        if name in _SHARES:  # two more runs at each end, or a share of 0 would have no error
+            squares = squares + 2 * (mean**2 + (1 - mean) ** 2)
+        columns[f"{name}_se"] = np.sqrt(squares / (n_runs - 1).where(n_runs > 1) / n_runs)
     n_chances = (by_run["rounds"] * runs["true_mean"].count("arm")).sum("seed")
     columns["probability_error"] = np.sqrt(runs["chance_variance"].sum(("seed", "arm")) / n_chances)
     order = [*runs["stopped"].dims[:-1], "estimator"]

@@ -1,187 +1,160 @@
 """What a fixed policy would have earned on a log."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from ..core import checks
-from ..core.log import Log, arm_name
+from ..core.log import Log
+from ..engine.replaying import reward_span
+from . import estimators, statistics
+from .estimators import Terms
+from .statistics import Span
+from .targets import probabilities_of
 
-_FOLDS = 5
-_RIDGE = 1.0  # on contexts scaled to unit variance
-_FEW_ROWS = 30  # below this effective size, a normal interval is not to be trusted
+_FEW_ROWS = 30
+_ROUNDING = 0.05  # by which the weights' mean may miss 1, for probabilities with few digits
+_BEYOND_DOUBT = 1 - 1e-6
+_MODEL_ALONE = "arms were chosen by nothing but the context, and rewards are linear in it"
+_MEANS_ALONE = "arms were chosen by nothing that bears on the reward"
 
 
-def off_policy(log: Log, target: Any, *, level: float = 0.95) -> pd.DataFrame:
-    """The mean reward that `target` would have had on the rows of `log`, estimated in four ways.
+class _Evaluation(NamedTuple):
+    """The estimates of one policy.
+
+    Attributes:
+        unseen_weight: How much more than any row in the log a row that it lacks could weigh.
+    """
+
+    terms: dict[str, Terms]
+    effective_size: float
+    unseen_weight: float = 0.0
+
+    def less(self, other: "_Evaluation") -> "_Evaluation":
+        return _Evaluation(
+            {name: own.less(other.terms[name]) for name, own in self.terms.items()},
+            min(self.effective_size, other.effective_size),
+            max(self.unseen_weight, other.unseen_weight),
+        )
+
+
+def off_policy(log: Log, target: Any, *, baseline: Any = None, level: float = 0.95) -> pd.DataFrame:
+    """Estimate in four ways the mean reward that `target` would have had on the rows of `log`.
 
     With w = target(action) / probability, and a model q of each arm's reward (its mean, or a ridge
-    regression on the context), the rows of the table are:
+    regression on the standardised context), the rows of the table are:
 
     - `ips`: the mean of w·r.
     - `snips`: Σw·r / Σw.
-    - `dm`: the mean of Σ target(arm)·q(arm). Its interval leaves out the bias of a wrong model.
+    - `dm`: the mean of Σ target(arm)·q(arm). Since the model may be wrong, its interval is
+      stretched to hold that of `dr`.
     - `dr`: `dm` plus the mean of w·(r − q(action)), with q fitted on other rows, in five folds.
 
     The columns are the `estimate`, its interval (`low`, `high`), and the `effective_sample_size`
-    of the weights, (Σw)² / Σw².
+    of the weights, (Σw)² / Σw². An interval allows for one more row of the greatest weight with the
+    highest or the lowest reward, so it holds for rare rewards and short logs too.
+
+    A log with no probabilities that was not played uniformly gets the row `dm` alone, with a
+    warning and a column that say what it `assumes`. A target is refused if it plays an arm that the
+    log never does, or if its weights are far from averaging 1.
 
     Args:
         target: A probability for each arm, or for each row and arm, in the order of `log.arms`.
             A dict, a Series or a DataFrame names the arms instead, and those left out get 0.
+            Rows that have an index are matched by it to those that the log was read from.
+        baseline: Another target. The table is then of `target` less `baseline`, paired by row, and
+            has the smaller of their effective sizes.
+
+    Example:
+        >>> rows = pd.DataFrame({"action": ["a", "b"] * 100, "reward": [0, 1, 0, 0] * 50})
+        >>> table = jb.analysis.off_policy(jb.files.read_log(rows), {"b": 1}, baseline={"a": 1})
+        >>> table.loc["snips", ["estimate", "low", "high"]].round(1).tolist()
+        [0.5, 0.4, 0.6]
     """
     if not isinstance(log, Log):
         raise TypeError(f"expected a log from jb.files.read_log, got {type(log).__name__}")
-    if not 0 < checks.number("level", level) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level}")
-    if (n_rows := len(log.action)) < 2:
+    statistics.require_level(level)
+    if len(log.action) < 2:
         raise ValueError("an estimate needs a log of two rows or more")
-    policy = _probabilities(log, target)
-    weights = policy[np.arange(n_rows) % len(policy), log.action] / log.probabilities()
-    effective_size = _effective_size(weights)
-    features = _features(log)
-    ratio = weights @ log.reward / weights.sum()
-    # Each estimate is the mean of a term for each row, whose spread gives its standard error.
-    terms = {
-        "ips": weights * log.reward,
-        "snips": ratio + weights * (log.reward - ratio) / weights.mean(),
-        "dm": _direct(log, policy, features),
-        "dr": _doubly_robust(log, policy, features, weights),
-    }
-    means = np.array([term.mean() for term in terms.values()])
-    errors = np.array([term.std(ddof=1) for term in terms.values()]) / np.sqrt(n_rows)
-    half = stdtrit(n_rows - 1, (1 + level) / 2) * errors
-    columns = {"estimate": means, "low": means - half, "high": means + half}
-    table = pd.DataFrame(columns, index=pd.Index(terms, name="estimator"))
-    return table.assign(effective_sample_size=effective_size)
-
-
-def _probabilities(log: Log, target: Any) -> np.ndarray:
-    """The target as a (row, arm) array, with one row if all are the same."""
-    if isinstance(target, Mapping | pd.Series | pd.DataFrame):
-        target = _in_order_of_arms(log, target)
-    checks.require_unmasked("target", target)
     try:
-        per_row = np.ndim(target) > 1
-    except ValueError:  # ragged, which the next line explains
-        per_row = True
-    values = checks.array("target", target, 2 if per_row else 1)
-    n_rows, n_arms = len(log.action), len(log.arms)
-    if values.shape not in ((n_arms,), (n_rows, n_arms)):
-        raise ValueError(
-            f"target must have the shape ({n_arms},) or ({n_rows}, {n_arms}), got {values.shape}. "
-            f"The log plays only {_listed(log.arms)}, and says nothing of any other arm"
-        )
-    checks.everywhere("target", values, values >= 0, "be at least 0")
-    policy = np.atleast_2d(values)
-    sums = policy.sum(axis=1)
-    if abs(sums[row := np.abs(sums - 1).argmax()] - 1) > 1e-5:
-        which = f"row {row} of target" if per_row else "target"
-        raise ValueError(f"{which} must sum to 1, but sums to {sums[row]:.8g}")
-    unseen = policy.any(axis=0) & (np.bincount(log.action, minlength=n_arms) == 0)
-    if unseen.any():
-        raise _never_played(log, log.arms[unseen.argmax()])
-    return policy / sums[:, None]
+        chances, assumption = log.probabilities(), None
+    except ValueError as why_not:
+        chances, assumption = None, _MEANS_ALONE if log.context is None else _MODEL_ALONE
+        without = f"Without it there is only the direct method, which assumes that {assumption}"
+        doubt = f"{why_not} {without}"
+    found, rewards = _evaluate(log, chances, target, "target"), reward_span(log)
+    limits = rewards
+    if baseline is not None:
+        found = found.less(_evaluate(log, chances, baseline, "baseline"))
+        limits = (rewards[0] - rewards[1], rewards[1] - rewards[0])
+    table = _table(log, found, level, rewards, limits)
+    if found.effective_size < _FEW_ROWS:
+        few = f"the effective sample size is only {found.effective_size:.3g}"
+        warnings.warn(f"{few}, so the estimates say little", stacklevel=2)
+    if assumption is None:
+        return table
+    warnings.warn(doubt, stacklevel=2)
+    return table.assign(assumes=assumption)
 
 
-def _in_order_of_arms(log: Log, target: Any) -> np.ndarray:
-    places, columns = {arm: place for place, arm in enumerate(log.arms)}, {}
-    for label, given in target.items():
-        name = arm_name(label)
-        if name in columns:
-            raise ValueError(f"target names the arm {name!r} twice")
-        what = f"target[{label!r}]"
-        values = (
-            checks.array(what, given, 1) if np.ndim(given) else checks.number(what, given, 0, 1)
-        )
-        if np.ndim(values) and np.shape(values) != log.action.shape:
-            raise ValueError(f"{what} has {len(given):,} rows, and the log {len(log.action):,}")
-        if name not in places and np.any(values):
-            raise _never_played(log, name)
-        columns[name] = values
-    return np.stack(np.broadcast_arrays(*(columns.get(arm, 0.0) for arm in log.arms)), axis=-1)
-
-
-def _never_played(log: Log, arm: str) -> ValueError:
-    played = tuple(log.arms[place] for place in np.unique(log.action))
-    return ValueError(
-        f"the target plays {arm!r}, which the log never does, so its reward is unknown. "
-        f"The log plays {_listed(played)}"
-    )
-
-
-def _listed(arms: tuple[str, ...]) -> str:
-    return ", ".join(map(repr, arms[:10])) + (f" and {len(arms) - 10:,} more" if arms[10:] else "")
+def _evaluate(log: Log, chances: np.ndarray | None, given: Any, name: str) -> _Evaluation:
+    policy = probabilities_of(log, given, name)
+    direct = estimators.direct(log, policy)
+    if chances is None:
+        return _Evaluation({"dm": direct}, _effective_size(direct.slopes))
+    wanted = policy[np.arange(len(chances)) % len(policy), log.action]
+    weights = wanted / chances
+    heaviest = _heaviest_weight(wanted, chances)
+    _require_sound(weights, heaviest if chances.max() < 1 else weights.max(), name)
+    terms = {
+        "ips": estimators.inverse_propensity(log, weights),
+        "snips": estimators.self_normalised(log, weights),
+        "dm": direct,
+        "dr": estimators.doubly_robust(log, policy, weights),
+    }
+    return _Evaluation(terms, _effective_size(weights), heaviest - weights.max())
 
 
 def _effective_size(weights: np.ndarray) -> float:
-    """Also warns where the weights show that the estimates cannot be trusted."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _heaviest_weight(wanted: np.ndarray, chances: np.ndarray) -> float:
+    """Find the greatest weight, also among the arms that a row did not play.
+
+    Those had the chance 1 - p together. A weight that no row reaches need count for no more than
+    all that the policy puts on such arms.
+    """
+    seen, rest = (wanted / chances).max(), 1 - wanted
+    of_the_rest = rest / np.maximum(1 - chances, 1e-12)
+    return float(max(seen, min(of_the_rest.max(), rest[of_the_rest > seen].sum())))
+
+
+def _require_sound(weights: np.ndarray, heaviest: float, name: str) -> None:
     if not weights.any():
-        raise ValueError("the target never plays a row's logged action, so no row tells its reward")
-    size, mean = weights.sum() ** 2 / (weights @ weights), weights.mean()
-    if size < _FEW_ROWS:
-        doubt = f"the effective sample size is only {size:.3g}, so the intervals are unreliable"
-        warnings.warn(doubt, stacklevel=3)
-    elif abs(mean - 1) > max(0.05, 5 * weights.std() / np.sqrt(len(weights))):
-        warnings.warn(
-            f"the weights average {mean:.3g}, where 1 is expected: the probabilities are wrong, "
-            "or on some rows the target plays an arm that the log could not have played there",
-            stacklevel=3,
+        raise ValueError(
+            f"the {name} never plays a row's logged action, so no row tells its reward"
         )
-    return float(size)
+    low, high = statistics.interval(weights, _BEYOND_DOUBT, (0, max(heaviest, 1)))
+    if abs(weights.mean() - 1) > _ROUNDING and not low <= 1 <= high:
+        raise ValueError(
+            f"the weights average {weights.mean():.3g}, where 1 is expected: the probabilities are "
+            f"wrong, or on some rows the {name} plays an arm that the log could not have played. "
+            "Correct them, or leave out those rows"
+        )
 
 
-def _features(log: Log) -> np.ndarray:
-    """A constant, and the context in units that make the ridge mean the same for any log."""
-    constant = np.ones((len(log.action), 1))
-    if log.context is None:
-        return constant
-    varying = log.context[:, np.ptp(log.context, axis=0) > 0]
-    return np.hstack([constant, (varying - varying.mean(axis=0)) / varying.std(axis=0)])
-
-
-def _rows_of_arms(log: Log) -> list[np.ndarray]:
-    ends = np.cumsum(np.bincount(log.action, minlength=len(log.arms)))
-    return np.split(np.argsort(log.action, kind="stable"), ends[:-1])
-
-
-def _solve(features: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The ridge regression's normal equations. The constant is not shrunk."""
-    penalty = np.diag([0] + [_RIDGE] * (features.shape[1] - 1))
-    return np.linalg.solve(features.T @ features + penalty, right)
-
-
-def _direct(log: Log, policy: np.ndarray, features: np.ndarray) -> np.ndarray:
-    coefficients = np.zeros((len(log.arms), features.shape[1]))
-    noise = np.zeros(len(features))
-    demand = policy.T @ (features if len(policy) > 1 else features.sum(axis=0, keepdims=True))
-    for arm, rows in enumerate(_rows_of_arms(log)):
-        if len(rows):
-            own, rewards = features[rows], log.reward[rows]
-            coefficients[arm] = _solve(own, own.T @ rewards)
-            # How far each row's residual moves the estimate, through the fit.
-            noise[rows] = own @ _solve(own, demand[arm]) * (rewards - own @ coefficients[arm])
-    return (features * (policy @ coefficients)).sum(axis=1) + noise - noise.mean()
-
-
-def _doubly_robust(
-    log: Log, policy: np.ndarray, features: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    terms, rows_of_arms = np.empty(len(features)), _rows_of_arms(log)
-    folds = np.arange(len(features)) % _FOLDS
-    for fold in range(_FOLDS):
-        coefficients = np.zeros((len(log.arms), features.shape[1]))
-        coefficients[:, 0] = log.reward[folds != fold].mean()  # for an arm with no other rows
-        for arm, rows in enumerate(rows_of_arms):
-            if len(others := rows[folds[rows] != fold]):
-                own = features[others]
-                coefficients[arm] = _solve(own, own.T @ log.reward[others])
-        held = slice(fold, None, _FOLDS)
-        mixed = (policy[held] if len(policy) > 1 else policy) @ coefficients
-        residuals = log.reward[held] - (features[held] * coefficients[log.action[held]]).sum(axis=1)
-        terms[held] = (features[held] * mixed).sum(axis=1) + weights[held] * residuals
-    return terms
+def _table(log: Log, found: _Evaluation, level: float, rewards: Span, limits: Span) -> pd.DataFrame:
+    rows = {}
+    for name, (values, slopes) in found.terms.items():
+        extremes = values + slopes * (np.array(rewards)[:, None] - log.reward)
+        beyond = found.unseen_weight * np.ptp([*rewards, 0] if name == "ips" else rewards)
+        span = extremes.min() - beyond, extremes.max() + beyond
+        low, high = np.clip(statistics.interval(values, level, span), *limits)
+        rows[name] = [values.mean(), min(low, values.mean()), max(high, values.mean())]
+    if "dr" in rows:
+        rows["dm"][1:] = min(rows["dm"][1], rows["dr"][1]), max(rows["dm"][2], rows["dr"][2])
+    table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "low", "high"])
+    table.attrs["level"] = level
+    return table.rename_axis("estimator").assign(effective_sample_size=found.effective_size)

@@ -77,8 +77,8 @@ class Sample(NamedTuple):
         require_level(level)
         tail = (1 - level) / 2
         if np.isfinite(span).all():
-            low, high = self._with(span[0]).ppf(tail), self._with(span[1]).isf(tail)
-            low, high = np.minimum(low, self.mean), np.maximum(high, self.mean)
+            low = np.minimum(scipy.stats.pearson3.ppf(tail, *self._with(span[0])), self.mean)
+            high = np.maximum(scipy.stats.pearson3.isf(tail, *self._with(span[1])), self.mean)
         else:
             t = scipy.stats.t.isf(tail, self.size - 1)
             low = self.mean - self._error * (t + np.maximum(-self._lean, 0) * t**2)
@@ -89,8 +89,9 @@ class Sample(NamedTuple):
     def p_value(self, span: Span = UNBOUNDED) -> np.ndarray:
         """Give one less the level at which `interval` just reaches 0."""
         if np.isfinite(span).all():
-            tail = np.minimum(self._with(span[0]).cdf(0), self._with(span[1]).sf(0))
-            return np.minimum(2 * tail, 1)
+            below = scipy.stats.pearson3.cdf(0, *self._with(span[0]))
+            above = scipy.stats.pearson3.sf(0, *self._with(span[1]))
+            return np.minimum(2 * np.minimum(below, above), 1)
         errors = np.where(self.mean == 0, 0, abs(self.mean) / self._error)
         lean = np.maximum(-np.sign(self.mean) * self._lean, 0)
         t = np.where(lean > 0, 2 * errors / (1 + np.sqrt(1 + 4 * lean * errors)), errors)
@@ -120,14 +121,14 @@ class Sample(NamedTuple):
         skewness = self.third / self.variance**1.5 * np.sqrt(self.size - 1) / (self.size - 2)
         return np.where((self.size > 2) & (self.variance > 0), skewness, 0)
 
-    def _with(self, value: float) -> Any:
-        """Fit three moments of the mean under flat Dirichlet weights, with one more value."""
+    def _with(self, value: float) -> tuple[Any, Any, Any]:
+        """Add a value, and give the skewness, mean and sd of the mean under Dirichlet weights."""
         size, step = self.size + 1, (value - self.mean) / (self.size + 1)
         variance = self.size * (self.variance / size + step**2)
         third = self.size * ((self.third - 3 * step * self.variance) / size + (size - 2) * step**3)
         skewness = np.where(variance > 0, 2 * third / variance**1.5, 0) * np.sqrt(size + 1)
         scale = np.maximum(np.sqrt(variance / (size + 1)), np.finfo(float).tiny)
-        return scipy.stats.pearson3(skewness / (size + 2), self.mean + step, scale)
+        return skewness / (size + 2), self.mean + step, scale
 
 
 def interval(

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,10 +24,11 @@ _ONLY_FOR_THE_RESULT = ("record", "pulls", "metrics")
 
 
 class Tuning(NamedTuple):
-    """What `tune` finds.
+    """This is what `tune` finds.
 
     Attributes:
         table: The `summary` of `result`, with each policy's chosen setting in the index.
+            If one is the lowest or highest value that was tried, a column `at_edge` says so.
         result: The chosen policies on the fresh seeds, for `compare` and the plots.
         policies: The chosen policies, as `simulate` takes them.
         searches: For each policy that was tuned, the result of its grid on the tuning seeds.
@@ -58,6 +60,13 @@ def tune(
         seeds: The fresh seeds: a count, which means 0, 1, 2, ..., or their values.
         tuning_seeds: A count, which means those after the largest of `seeds`, or their values.
         options: Passed on to `simulate`.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> grid = {"UCB1": jb.sweep(jb.policies.ucb1, scale=[0.5, 5, 50])}
+        >>> tuned = jb.analysis.tune(env, grid, horizon=100, seeds=8, tuning_seeds=8)
+        >>> print(tuned.table["at_edge"].item())
+        scale is the lowest tried
     """
     fresh, for_tuning = _disjoint(seeds, tuning_seeds)
     env_axes = env.axes if isinstance(env, Sweep) else {}
@@ -86,7 +95,8 @@ def tune(
         settings[name] = _best_settings(searches[name], grid, env_axes)
         chosen[name] = _policy_at(grid, settings[name], env_axes)
     result = simulate(env, chosen, horizon=horizon, seeds=fresh, **_in_fresh_folder(options))
-    return Tuning(_with_settings(summary(result), settings, env_axes), result, chosen, searches)
+    table = _with_settings(summary(result), settings, grids, env_axes)
+    return Tuning(table, result, chosen, searches)
 
 
 def _disjoint(seeds: Seeds, tuning_seeds: Seeds) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +130,7 @@ def _in_fresh_folder(options: dict[str, Any]) -> dict[str, Any]:
 def _best_settings(
     search: xr.Dataset, grid: Sweep, env_axes: dict[str, list[Label]]
 ) -> list[dict[str, Label]]:
-    """The labels on all axes, for each cell of the environment in turn."""
+    """Give the labels on all axes, for each cell of the environment in turn."""
     own = {axis: labels for axis, labels in grid.axes.items() if axis not in env_axes}
     regret = search["regret"].isel(policy=0, t=-1).transpose(*env_axes, *own, "seed")
     candidates = list(itertools.product(*own.values()))
@@ -142,6 +152,7 @@ def _policy_at(
 def _with_settings(
     table: pd.DataFrame,
     settings: dict[str, list[dict[str, Label]]],
+    grids: dict[str, Sweep],
     env_axes: dict[str, list[Label]],
 ) -> pd.DataFrame:
     names = table.index.unique("policy")
@@ -149,4 +160,19 @@ def _with_settings(
     rows = [setting for name in names for setting in settings.get(name, untuned)]
     axes = dict.fromkeys(axis for row in rows for axis in row if axis not in env_axes)
     levels = [pd.Index([row.get(axis) for row in rows], object, name=axis) for axis in axes]
-    return table.set_index(levels, append=True)
+    edges = [
+        _edges(row, grids[name], env_axes) if row else ""
+        for name, row in zip(table.index.get_level_values("policy"), rows, strict=True)
+    ]
+    return (table.assign(at_edge=edges) if any(edges) else table).set_index(levels, append=True)
+
+
+def _edges(setting: dict[str, Label], grid: Sweep, env_axes: dict[str, list[Label]]) -> str:
+    """Name the axes of numbers on which a better value may lie outside the grid."""
+    found = []
+    for axis, labels in grid.axes.items():
+        tried = [x for x in labels if isinstance(x, Real) and not isinstance(x, bool)]
+        if axis not in env_axes and len(tried) > 1 and setting[axis] in (min(tried), max(tried)):
+            end = "lowest" if setting[axis] == min(tried) else "highest"
+            found.append(f"{axis} is the {end} tried")
+    return "; ".join(found)

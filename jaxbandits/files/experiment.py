@@ -26,7 +26,7 @@ _TASKS = {
         ("horizon", "environment"),
         ("seeds", "level", "control", "alternative"),
     ),
-    "replay": (("log",), ("seeds", "clusters", "reward_range", "targets")),
+    "replay": (("log",), ("seeds", "shuffle", "clusters", "reward_range", "targets")),
 }
 _NEED_PYTHON = (
     "custom",

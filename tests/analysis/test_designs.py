@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import binom, norm
 
 import jaxbandits as jb
 from jaxbandits import policies as P
@@ -67,6 +67,18 @@ def test_the_table_is_that_of_a_plain_loop_over_the_same_runs():
             (abs(estimate - truth) < norm.ppf(0.8) * error).mean()
         )
         assert row["power"] == pytest.approx((z > norm.ppf(0.9)).any(axis=1).mean())
+
+
+def test_the_coverage_of_rare_rewards_in_short_tests_is_reported_as_it_is():
+    horizon, rate, z = 60, 0.02, norm.ppf(0.975)
+    env = jb.envs.bernoulli([rate, rate])
+    row = operating_characteristics(env, P.uniform(), horizon=horizon, seeds=4000).iloc[0]
+    pulls, wins = np.arange(2, horizon + 1)[:, None], np.arange(horizon + 1)
+    error = np.sqrt(np.maximum(wins / pulls * (1 - wins / pulls), 0) / (pulls - 1))
+    chance = binom.pmf(pulls, horizon, 0.5) * binom.pmf(wins, pulls, rate)
+    exact = (chance * (abs(wins / pulls - rate) <= z * error)).sum()
+    assert exact < 0.5 and abs(row["coverage"] - exact) < 3.5 * row["coverage_se"]
+    assert row["no_estimate"] == 0 and row["no_estimate_se"] > 1 / 4000
 
 
 @pytest.mark.parametrize(

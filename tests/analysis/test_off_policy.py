@@ -1,9 +1,12 @@
 """What a fixed policy would have earned on a log."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from logs import LOG, PAYS, PLAYED, two_kinds
+from scipy import stats
 
 from jaxbandits.analysis.off_policy import off_policy
 from jaxbandits.core.log import Log
@@ -41,7 +44,7 @@ def test_intervals_cover_the_true_value_at_the_stated_rate():
         table = off_policy(log, np.eye(2)[1 - kind], level=0.9)  # the arm that the log avoids
         estimates.append(table["estimate"])
         covered.append((table["low"] < 0.5) & (table["high"] > 0.5))
-    np.testing.assert_allclose(np.mean(covered, axis=0), 0.9, atol=3.5 * np.sqrt(0.09 / n_logs))
+    assert (np.mean(covered, axis=0) > 0.88).all() and (np.mean(covered, axis=0) < 0.96).all()
     errors = np.std(estimates, axis=0) / np.sqrt(n_logs)
     assert (abs(np.mean(estimates, axis=0) - 0.5) < 3.5 * errors).all()
 
@@ -69,9 +72,94 @@ def test_a_bad_target_is_explained(target, words, saved_log):
         off_policy(saved_log(LOG), target)
 
 
-def test_weights_that_cannot_be_trusted_get_a_warning(saved_log):
+def test_weights_that_cannot_be_trusted_are_refused():
+    separate = two_kinds().query("kind == action").assign(p=1)
+    for rows, mean in ((separate, 0.5), (two_kinds().assign(p=0.25), 2)):
+        with pytest.raises(ValueError, match=f"weights average {mean},"):
+            off_policy(read_log(rows, probability="p", context="kind"), [1, 0])
+
+
+def test_a_few_rows_get_a_warning(saved_log):
     with pytest.warns(UserWarning, match="effective sample size is only 2"):
         off_policy(saved_log(LOG), {10: 1})
-    separate = two_kinds().query("kind == action").assign(p=1)
-    with pytest.warns(UserWarning, match="weights average 0.5"):
-        off_policy(read_log(separate, probability="p", context="kind"), [1, 0])
+
+
+def test_rare_rewards_get_an_interval_inside_their_range():
+    log = Log(("a", "b"), np.arange(200) % 2, 1.0 * np.isin(np.arange(200), [1, 77, 151]))
+    never, seldom = off_policy(log, {"a": 1}), off_policy(log, {"b": 1})
+    np.testing.assert_allclose(never[["low", "high"]], [[0, 0.0365]] * 4, atol=1e-3)
+    np.testing.assert_allclose(seldom[["low", "high"]], [[0.004, 0.085]] * 4, atol=0.004)
+
+
+def uniform_log(rng, n_rows, law):
+    reward = law.rvs(n_rows, random_state=rng).astype(float)
+    return Log(("a", "b"), rng.permutation(n_rows) % 2, reward, np.full(n_rows, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("law", "n_rows"),
+    [
+        (stats.bernoulli(0.005), 300),
+        (stats.bernoulli(0.99), 300),
+        (stats.bernoulli(0.4), 12),
+        (stats.norm(50), 12),
+        (stats.lognorm(1.5), 200),
+    ],
+)
+def test_intervals_cover_on_rare_skewed_and_short_logs(law, n_rows):
+    warnings.filterwarnings("ignore", "the effective sample size")
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        log = uniform_log(rng, n_rows, law)
+        for baseline, truth in ((None, law.mean()), ([0, 1], 0)):
+            table = off_policy(log, [1, 0], baseline=baseline)
+            covered.append((table["low"] <= truth) & (truth <= table["high"]))
+    assert (np.reshape(covered, (-1, 2, 4)).mean(axis=0) > 0.93).all()
+
+
+def test_an_interval_allows_for_an_arm_that_the_log_seldom_tried():
+    kind = np.arange(200) < 8  # here a pays, and had the chance 0.002
+    log = Log(("a", "b"), 1 * kind, 0.0 * kind, np.where(kind, 0.998, 1))
+    assert (off_policy(log, [1, 0]).loc[["ips", "snips", "dr"], "high"] > 8 / 200).all()
+
+
+def test_the_interval_of_a_wrong_model_still_holds_the_truth():
+    row = off_policy(read_log(two_kinds().drop(columns="kind"), probability="p"), [1, 0]).loc["dm"]
+    assert row["low"] < row["estimate"] < 0.45 and row["high"] > 0.6
+
+
+def test_the_rows_of_a_target_are_matched_by_index():
+    rng = np.random.default_rng(0)
+    winner, action = rng.integers(2, size=(2, 400))
+    rows = pd.DataFrame({"action": action, "reward": action == winner})
+    for index in (rows.index, rng.permutation(400), [f"v{n}" for n in range(400)]):
+        log, target = read_log(rows.set_axis(index)), pd.DataFrame(np.eye(2)[winner], index)
+        shuffled = target.sample(frac=1, random_state=0)
+        for given in (target, shuffled, {0: target[0], 1: shuffled[1]}, target.to_numpy()):
+            assert off_policy(log, given).loc["snips", "estimate"] == 1
+    assert off_policy(log, target.reset_index(drop=True)).loc["snips", "estimate"] == 1
+    with pytest.raises(ValueError, match="by index, and it has no row v7"):
+        off_policy(log, target.rename({"v7": "w7"}))
+    with pytest.raises(ValueError, match="by index, and a label is repeated"):
+        off_policy(log, pd.concat([target, target[:1]]))
+
+
+def test_a_baseline_gives_the_difference_with_a_paired_interval():
+    log = read_log(two_kinds(), probability="p", context="kind")
+    target, baseline = off_policy(log, [0.6, 0.4]), off_policy(log, [0.5, 0.5])
+    table = off_policy(log, [0.6, 0.4], baseline=[0.5, 0.5])
+    np.testing.assert_allclose(table["estimate"], target["estimate"] - baseline["estimate"])
+    assert ((table["low"] < 0.015) & (table["high"] > 0.015)).all()
+    assert (table["high"] - table["low"] < (target["high"] - target["low"]) / 2).all()
+    same = off_policy(log, [1, 0], baseline={0: 1})
+    np.testing.assert_allclose(same[["estimate", "low", "high"]], 0, atol=1e-3)
+    with pytest.raises(ValueError, match="baseline must sum to 1"):
+        off_policy(log, [1, 0], baseline=[1, 1])
+
+
+def test_without_probabilities_the_direct_method_says_what_it_assumes():
+    log = read_log(two_kinds().drop(columns="p"), context="kind")
+    with pytest.warns(UserWarning, match="not played uniformly.*direct method, which assumes"):
+        table = off_policy(log, {0: 1}, baseline={1: 1})
+    assert list(table.index) == ["dm"] and "nothing but the context" in table["assumes"].item()
+    assert table["low"].item() < 0.15 < table["high"].item() < 0.16

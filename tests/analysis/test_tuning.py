@@ -26,6 +26,16 @@ def test_tuning_chooses_on_some_seeds_and_reports_on_others(tmp_path):
     np.testing.assert_allclose(tuned.table["mean"], final(expected).mean("seed").values.ravel())
 
 
+def test_a_setting_at_the_edge_of_its_grid_is_marked():
+    def tuned(*scales):
+        chosen = {"UCB1": jb.sweep(P.ucb1, scale=scales), "plain": P.ucb1()}
+        env = E.bernoulli([0.5, 0.3])
+        return analysis.tune(env, chosen, horizon=200, seeds=20, tuning_seeds=30).table
+
+    assert list(tuned(10, 1, 100)["at_edge"]) == ["scale is the lowest tried", ""]
+    assert "at_edge" not in tuned(0, 0.4, 100)
+
+
 def test_tuning_is_refused_before_any_run(refused):
     env, grid = E.bernoulli([0.1, 0.2]), jb.sweep(P.ucb1, scale=[1, 2])
     with refused("seed 4 is among both"):

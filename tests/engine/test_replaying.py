@@ -58,7 +58,7 @@ def test_a_row_that_is_not_kept_leaves_state_feedback_and_clock_alone():
     generator = np.random.default_rng(0)
     table = pd.DataFrame(generator.integers(3, size=(1000, 3)), columns=["action", "reward", "x"])
     log = jb.files.read_log(table, context=["x"])
-    result = jb.replay(log, (lambda problem: (0, 0), step), seeds=8)
+    result = jb.replay(log, (lambda problem: (0, 0), step), seeds=8, shuffle=False)
     kept = []
     for action, reward, shown in table.values:
         if action == (len(kept) + 1 + 2 * sum(kept) + len(kept) ** 2 + shown + 333) % 3:
@@ -111,6 +111,31 @@ def test_seeds_share_one_copy_of_a_million_rows(programs):
     in_xla = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + sizes.output_size_in_bytes
     assert on_host + in_xla < 2 * 64 * 10**6  # a copy for each seed takes 8 bytes a row
     assert abs(result["value"].mean() - 0.5) < 0.005 and (result["matched"] > 245_000).all()
+
+
+def uniform_rows(means, n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    action = rng.integers(len(means), size=n_rows)
+    reward = rng.random(n_rows) < np.array(means)[action]
+    return pd.DataFrame({"action": action, "reward": reward, "p": 1 / len(means)})
+
+
+@pytest.mark.parametrize(("column", "word"), [("action", "arm"), ("reward", "reward")])
+def test_a_sorted_log_is_shuffled_or_refused(column, word, refused):
+    log = jb.files.read_log(uniform_rows([0.2, 0.8], 20_000).sort_values(column), probability="p")
+    (row,) = jb.analysis.summary(jb.replay(log, P.ts(), seeds=4), y="value").itertuples()
+    assert 0.78 < row.low < 0.8 < row.high < 0.82
+    with refused(f"sorted by {word}"):
+        jb.replay(log, P.ts(), shuffle=False)
+
+
+def test_a_replay_that_would_keep_next_to_nothing_is_refused(refused):
+    one_rare = uniform_rows([0.2, 0.8], 400)
+    one_rare.loc[37, "p"] = 0.01
+    with refused("about 4 of the 400 rows: row 37 has the probability 0.01.*off_policy"):
+        jb.replay(jb.files.read_log(one_rare, probability="p"), P.ts())
+    with refused("about 8 of the 400 rows: each has the probability 0.02"):
+        jb.replay(jb.files.read_log(uniform_rows([0.5] * 50, 400), probability="p"), P.ts())
 
 
 def test_what_cannot_be_replayed_is_refused(refused):

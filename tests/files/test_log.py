@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from logs import LOG, two_kinds
 
-from jaxbandits.analysis.off_policy import off_policy
 from jaxbandits.core.log import Log
 from jaxbandits.files import read_log
 
@@ -89,7 +88,7 @@ def test_a_column_of_probabilities_is_never_ignored(title):
 def test_a_skewed_log_is_not_taken_for_uniform(frame, words):
     log = read_log(frame.drop(columns="p"), context="kind")
     with pytest.raises(ValueError, match=f"{words}.*probability="):
-        off_policy(log, [1, 0])
+        log.probabilities()
 
 
 def test_uniform_logs_need_no_probabilities():
