@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line runs experiment files, and reproduces and tests the papers."""
 
 import contextlib
 import gc
@@ -41,7 +41,7 @@ def _common(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """A fast batched bandit simulator."""
+    """Simulate bandit policies, fast and in batches."""
     try:
         cache_programs()
     except OSError as error:  # such as a home folder that is read-only
@@ -113,7 +113,7 @@ def report(
 def _options(
     folder: Path | None, trust_folder: bool, memory: str | None, scheduler: str | None
 ) -> Iterator[dict[str, Any]]:
-    """The keywords for `simulate`, with a connection to the scheduler if one is named."""
+    """Give the keywords for `simulate`, with a connection to the scheduler if one is named."""
     options = {"folder": folder, "trust_folder": trust_folder, "memory": memory}
     if scheduler is None:
         yield options

@@ -1,4 +1,4 @@
-"""A log of past decisions."""
+"""A log holds past decisions, and can tell whether they were made uniformly."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _LEAST_EXPECTED = 5  # rows of each arm in each part, for the chi-squared test t
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Log:
-    """What `jb.files.read_log` returns. Each array has an entry for each row.
+    """A log holds past decisions, as `jb.files.read_log` reads them, in arrays over the rows.
 
     Attributes:
         arms: The names of the arms, sorted, and by value if all are numbers.
@@ -33,7 +33,7 @@ class Log:
     index: pd.Index | None = None
 
     def probabilities(self) -> np.ndarray:
-        """The stated probabilities, or else 1/K if the actions are consistent with uniform play."""
+        """Return the stated probabilities, or else 1/K if the actions look like uniform play."""
         if self.probability is not None:
             return self.probability
         n_arms, tests = len(self.arms), []
@@ -55,13 +55,13 @@ class Log:
         return np.full(len(self.action), 1 / n_arms)
 
     def arm_called(self, label: Any) -> str:
-        """The name that a label has in this log: 1, 1.0 and "1.0" all find an arm called "1"."""
+        """Return a label's name in this log: 1, 1.0 and "1.0" all find an arm called "1"."""
         name = arm_name(label)
         spellings = name, str(label), f"{name}.0", name.removesuffix(".0")
         return next((spelling for spelling in spellings if spelling in self.arms), name)
 
     def _splits(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Ways to part the rows. Play that is even overall may be uneven within the parts."""
+        """Yield ways to part the rows, since play that is even overall may not be so within."""
         n_rows = len(self.action)
         yield "", np.zeros(n_rows, np.int64)
         for dimension, values in enumerate(() if self.context is None else self.context.T):
@@ -80,7 +80,7 @@ class Log:
 
 
 def arm_name(label: Any) -> str:
-    """The label as text. 1.0 is "1", since tables turn whole numbers into floats unasked."""
+    """Write a label as text. 1.0 is "1", since tables turn whole numbers into floats unasked."""
     is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
     return str(int(label) if is_whole else label)
 

@@ -1,4 +1,4 @@
-"""Environments and logs from files. `jaxbandits run` reads experiments that name them."""
+"""These functions read environments and logs from files, which experiments can name too."""
 
 from .instances import read_arms, read_latent, read_reward_matrix
 from .log import read_log

@@ -1,4 +1,4 @@
-"""An experiment from a TOML file. It runs no code, and can name only what is listed here."""
+"""Read an experiment from a TOML file. It runs no code, and can name only what is listed here."""
 
 import difflib
 import functools
@@ -57,7 +57,7 @@ class Experiment(NamedTuple):
     env: Any  # or the log, for a replay
     policies: dict[str, Any]
     settings: dict[str, Any]
-    task: str = "simulate"
+    task: str
 
 
 def read_experiment(path: Path) -> Experiment:
@@ -93,7 +93,7 @@ def read_experiment(path: Path) -> Experiment:
 
 
 def _with_kind(name: str, table: Any) -> Any:
-    """A policy's table, whose kind by default is its name, if that is one."""
+    """Give a policy's table its name as its default kind, if a kind has that name."""
     is_named = isinstance(table, dict) and _spelt_as_function(name) in _POLICIES
     return {"kind": name} | table if is_named else table
 
@@ -134,13 +134,13 @@ def _axis(name: str, values: Any) -> list[Any] | Zipped:
 
 
 def _arguments_of(swept: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each swept argument, and its name in a cell. Alone in a table, it takes the axis's."""
+    """Pair each swept argument with its name in a cell: its axis's, unless it is zipped."""
     tables = {name: x if isinstance(x, dict) else {name: x} for name, x in swept.items()}
     return [(key, key if len(x) > 1 else name) for name, x in tables.items() for key in x]
 
 
 class _Recipe:
-    """A table with a `kind`, its arguments, and a `sweep` of more. An argument may be a recipe."""
+    """A recipe is a table with a `kind`, arguments that may be recipes, and a `sweep` of more."""
 
     def __init__(self, where: str, table: Any, kinds: Kinds, base: Path) -> None:
         given = dict(_table(where, {"kind": table} if isinstance(table, str) else table))
@@ -216,7 +216,7 @@ class _Recipe:
         return sweep(self._at, **self.axes) if self.axes else self._at()
 
     def _once(self, cell: dict[str, Any]) -> Any:
-        """A part is made once for each cell of its own axes, so that a file is not read again."""
+        """Make the part once for each cell of its own axes, so that a file is not read again."""
         own = {key: cell[key] for key in self._swept}
         if repr(own) not in self._made:
             self._made[repr(own)] = self._at(**own)

@@ -1,4 +1,4 @@
-"""The one rule by which every reader takes cells for the labels of arms and clusters.
+"""Every reader takes cells for the labels of arms and clusters by this one rule.
 
 A label is text, so 1.1 and 1.10 differ, and so do 1 and 1.000. Only in a file's column of nothing
 but whole numbers is 1.0 taken for 1, since tables turn whole numbers into floats unasked.
@@ -15,7 +15,7 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 
 
 def of_cells(cells: Sequence[str], decimal: str | None) -> list[str]:
-    """The label that each cell of a file's column stands for."""
+    """Return the label that each cell of a file's column stands for."""
     whole = re.compile(rf"(-?\d+)([{decimal or '.,'}]0)?|")
     matches = {cell: whole.fullmatch(cell) for cell in set(cells)}
     numbers = {cell: match[1] or "" for cell, match in matches.items() if match}
@@ -39,7 +39,7 @@ def require_one_spelling(
 
 
 def names(path: Path, lines: Sequence[int], cells: Sequence[str], decimal: str | None) -> list[str]:
-    """The names of arms, which must all differ."""
+    """Return the names of arms, and refuse one that is empty or repeated."""
     seen: dict[str, int] = {}
     for line, name in zip(lines, of_cells(cells, decimal), strict=True):
         if not name:

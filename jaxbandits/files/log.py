@@ -1,4 +1,4 @@
-"""A log of past decisions, from a CSV or a DataFrame."""
+"""Read a log of past decisions from a CSV or a DataFrame."""
 
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ _SAMPLED_ROWS = 5000
 
 
 class _Table(NamedTuple):
-    """What is the same for a file and a DataFrame, once their cells have been read."""
+    """A table holds a log's columns once they are read, whether from a file or a DataFrame."""
 
     source: Path | str
     actions: Sequence[Hashable] | pd.Series
@@ -38,7 +38,7 @@ def read_log(
     decimal: str | None = None,
     ignore: Sequence[str] = (),
 ) -> Log:
-    """A log from a CSV or a DataFrame with a row for each decision. The arguments name columns.
+    """Read a log from a CSV or a DataFrame with a row for each decision.
 
     Args:
         action: The arm that was played.
@@ -48,6 +48,12 @@ def read_log(
         totals: Whether a row that looks like a total is one, and is left out.
         decimal: A file's decimal mark, "." or ",". The other one may then mark thousands.
         ignore: Columns that do not matter. Any other that could change the answer is refused.
+
+    Example:
+        >>> rows = pd.DataFrame({"action": ["b", "a", "b"], "reward": [1, 0, 0], "p": 0.5})
+        >>> log = jb.files.read_log(rows, probability="p")
+        >>> log.arms, log.action.tolist()
+        (('a', 'b'), [1, 0, 1])
     """
     features = [] if context is None else [context] if np.ndim(context) == 0 else list(context)
     titles = [action, reward, *([] if probability is None else [probability]), *features]
@@ -82,7 +88,7 @@ def read_log(
 
 
 def _places(source: Path | str, header: Sequence[str], titles: list[str]) -> list[int]:
-    """Case matters only where it tells two columns apart."""
+    """Find each title in the header. Case matters only where it tells two columns apart."""
     places = []
     for title in titles:
         found = [p for p, cell in enumerate(header) if cell == title]
@@ -131,7 +137,7 @@ def _from_file(path: Path, titles: list[str], totals: bool | None, decimal: str 
 
 
 def _sample(n_rows: int) -> np.ndarray:
-    """Some rows in order. They are not evenly spaced, since the arms may have taken turns."""
+    """Pick some rows in order, unevenly spaced since the arms may have taken turns."""
     size = min(n_rows, _SAMPLED_ROWS)
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
@@ -173,7 +179,7 @@ def _require(table: _Table, title: str, values: np.ndarray, holds: np.ndarray, d
 
 
 def _require_plain_labels(path: Path, rows: list[text.Row], actions: list[str], title: str) -> None:
-    """In a file, unlike a DataFrame, text may also stand for a missing value."""
+    """Refuse an action that has two spellings, or that may stand for a missing value."""
     firsts = [(rows[row].line, None, x) for row, x in pd.Series(actions).drop_duplicates().items()]
     for line, _, label in firsts:
         if label.lower() in labels.MISSING:
@@ -183,7 +189,7 @@ def _require_plain_labels(path: Path, rows: list[text.Row], actions: list[str], 
 
 
 def _ends_in_total(table: _Table) -> bool:
-    """A total is no decision, so no other row has its action."""
+    """Tell whether the last row looks like a total, whose action no other row would have."""
     actions = pd.Series(table.actions)
     if len(actions) < 3 or actions.isin(actions[-1:]).sum() > 1:
         return False
@@ -197,9 +203,8 @@ def _ends_in_total(table: _Table) -> bool:
 def _arms(table: _Table, title: str) -> tuple[tuple[str, ...], np.ndarray]:
     codes, labels = pd.factorize(pd.Series(table.actions))
     names = [arm_name(label) for label in labels]
-    if (
-        missing := (codes < 0) | np.array([not name.strip() for name in (*names, "")])[codes]
-    ).any():
+    is_blank = np.array([not name.strip() for name in (*names, "")])  # a missing label's code is -1
+    if (missing := is_blank[codes]).any():
         raise _error(table, int(missing.argmax()), f"{title!r} is missing")
     arms = sorted(set(names))
     if not np.isnan(values := pd.to_numeric(np.array(arms, object), errors="coerce")).any():

@@ -1,4 +1,4 @@
-"""Numbers from cells, which may have a decimal comma, thousands marks or a percent sign."""
+"""Parse numbers, which may have a decimal comma, thousands marks or a percent sign."""
 
 import contextlib
 import re
@@ -27,7 +27,7 @@ def is_number(cell: str) -> bool:
 
 
 def roughly(cells: Iterable[str]) -> np.ndarray:
-    """Numbers for a check to look at, with NaN for text. Three digits make a mark thousands."""
+    """Guess at numbers for a check to look at, with NaN for text and 1,234 as thousands."""
     plain = (re.sub(r"[.,' ]", "", x) if _MAYBE_THOUSANDS.fullmatch(x) else x for x in cells)
     plain = (re.sub(r"\s*%", "e-2", cell.replace(",", ".")) for cell in plain)
     return pd.to_numeric(np.array(list(plain), object), errors="coerce").astype(float)
@@ -45,7 +45,7 @@ def parse(
     decimal: str | None,
     truths: bool = False,
 ) -> np.ndarray:
-    """A (row, column) array. `columns` maps what a message calls each column to its place."""
+    """Parse a (row, column) array. `columns` maps each column's description to its place."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
     places = list(columns.values())

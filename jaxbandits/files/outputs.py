@@ -1,6 +1,5 @@
-"""Running an experiment file, and writing what it gives."""
+"""Run an experiment file, and write what it gives."""
 
-import contextlib
 import functools
 import re
 import warnings
@@ -22,8 +21,8 @@ from ..engine.simulate import simulate
 from ..engine.sweep import Sweep
 from ..storage.files import save
 from .experiment import Experiment
-from .published import replacing
-from .text import FileError
+from .output_folder import replacing
+from .text import blamed
 
 
 def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
@@ -37,23 +36,15 @@ def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
         run(experiment, draft, options)
 
 
-@contextlib.contextmanager
-def _blaming(experiment: Experiment, where: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise FileError(experiment.path, None, f"{where}{error}") from None
-
-
 def _result(task: Callable[..., Any], experiment: Experiment, options: dict[str, Any]) -> Any:
-    with _blaming(experiment):
+    with blamed(experiment.path):
         return task(experiment.env, experiment.policies, **experiment.settings, **options)
 
 
 def _report(title: str, table: pd.DataFrame, path: Path, shown: Any = slice(None)) -> None:
     export.write_table(table, path)
     print(title)
-    print(table.loc[:, shown].to_string(float_format="{:.4g}".format, max_rows=60, index=False))
+    print(table.loc[:, shown].to_string(float_format="{:.5g}".format, max_rows=60, index=False))
 
 
 def _identify(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
@@ -85,14 +76,14 @@ def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
     log, settings, estimates = experiment.env, dict(experiment.settings), []
     print(f"The log has {len(log.action):,} rows and {len(log.arms):,} arms.")
     for name, target in settings.pop("targets", {}).items():
-        with _blaming(experiment, f"in targets.{name}: "):
+        with blamed(experiment.path, f"in targets.{name}: "):
             estimates.append(analysis.off_policy(log, target).reset_index())
         estimates[-1].insert(0, "target", name)
     result = _result(replay, experiment._replace(settings=settings), options)
     save(result, out / "result.nc")
     if estimates:
         _report("Fixed targets, with 95% intervals:", pd.concat(estimates), out / "targets.csv")
-    with _blaming(experiment):
+    with blamed(experiment.path):
         tables = [
             _flat(analysis.summary(result, y=y), experiment, variable=y)
             for y in ("value", "matched")
@@ -106,9 +97,8 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> Non
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
     summary = _flat(analysis.summary(result), experiment)
-    export.write_table(summary, out / "summary.csv")
-    print(f"Pseudo-regret after {int(result.t[-1]):,} rounds, with the 95% interval of the mean:")
-    print(summary.to_string(float_format="{:.6g}".format, max_rows=60, index=False))
+    title = f"Pseudo-regret after {int(result.t[-1]):,} rounds, with the 95% interval of the mean:"
+    _report(title, summary, out / "summary.csv")
     if result.sizes["policy"] > 1 and result.sizes["seed"] > 1:
         baseline = next(iter(experiment.policies))
         comparison = _flat(analysis.compare(result, baseline), experiment, baseline=baseline)
@@ -124,7 +114,7 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> Non
 
 
 def _flat(table: pd.DataFrame, experiment: Experiment, **constants: str) -> pd.DataFrame:
-    """With the index as columns, and one row for a policy along an axis that it does not have."""
+    """Turn the index into columns, and keep one row for a policy along an axis that it lacks."""
 
     def axes(*grids: Any) -> set[str]:
         return {axis for grid in grids if isinstance(grid, Sweep) for axis in grid.axes}
@@ -153,7 +143,7 @@ def _in_file_name(name: str) -> str:
 
 
 def _in_words(env: Any) -> str:
-    """So that a column wrongly taken for clusters shows."""
+    """Describe the arms and clusters, so that a column wrongly taken for clusters shows."""
     first = env.cells[0] if isinstance(env, Sweep) else env
     problem = first.instance().problem
     subject = "The first cell" if isinstance(env, Sweep) else "The environment"

@@ -1,4 +1,4 @@
-"""Rows and columns that sum up the others, and would otherwise be read as data."""
+"""Find rows and columns that sum up the others, and would otherwise be read as data."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def is_label(cell: str) -> bool:
 
 
 def among(vectors: np.ndarray) -> list[int]:
-    """The rows of an array that are the sum or the mean of the others, as far as numbers show.
+    """Find the rows of an array that are the sum or the mean of the others.
 
     They are looked for where people put them: first, or among the last few.
     """
@@ -53,7 +53,7 @@ def _sums_up(total: np.ndarray, parts: np.ndarray) -> bool:
 
 
 def is_sum(value: float, parts: np.ndarray) -> bool:
-    """For one number, where 0.1 + 0.2 = 0.3 and 3 × 0.1 = 0.3 are ordinary data."""
+    """Tell whether a number is the sum of others, and not by chance as 0.1 + 0.2 = 0.3 is."""
     telling = np.count_nonzero(parts) > 2 and np.ptp(parts) > 0
     return bool(telling and np.isclose(value, parts.sum(), rtol=1e-6, atol=0))
 
@@ -61,7 +61,7 @@ def is_sum(value: float, parts: np.ndarray) -> bool:
 def settle(
     path: Path | str, suspects: Mapping[int, tuple[int | None, str]], totals: bool | None
 ) -> set[int]:
-    """Which suspects to leave out. Each has its line, and what a message calls it."""
+    """Return the suspected totals to leave out. Each comes with its line and its description."""
     if totals is not None and not isinstance(totals, bool):
         raise ValueError(f"totals must be true or false, got {totals!r}")
     if totals is None and suspects:
@@ -78,7 +78,7 @@ def settle(
 def without_labelled_rows(
     path: Path, rows: list[Row], places: list[int], totals: bool | None
 ) -> list[Row]:
-    """A row's label is its first cell in `places` that is not empty."""
+    """Leave out the rows whose first filled cell in `places` calls them a total."""
     labels = (next(filter(None, (row.cells[place] for place in places)), "") for row in rows)
     suspects = {i: (rows[i].line, repr(label)) for i, label in enumerate(labels) if is_label(label)}
     dropped = settle(path, suspects, totals)

@@ -1,4 +1,4 @@
-"""Tables of counts, whose rows would otherwise be read as single rewards."""
+"""Recognise tables of counts, whose rows would otherwise be read as single rewards."""
 
 import itertools
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def can_be_pulls(pulls: np.ndarray, successes: np.ndarray) -> bool:
 
 
 def among(columns: Mapping[str, np.ndarray], rows_may_be_arms: bool) -> tuple[str, str] | None:
-    """The titles of two columns that look like pulls and their successes, if there are any."""
+    """Find the titles of two columns that look like pulls and their successes."""
     pulls = [title for title in columns if titles.of_pulls(title)]
     successes = [title for title in columns if titles.of_successes(title)]
     for many, few in itertools.product(pulls[:10], successes[:10]):

@@ -1,4 +1,4 @@
-"""Rows of cells from text files, as people and spreadsheets save them."""
+"""Split text files into rows of cells, as people and spreadsheets save them."""
 
 import contextlib
 import csv
@@ -30,11 +30,12 @@ class FileError(ValueError):
 
 
 @contextlib.contextmanager
-def blamed(path: Path | str) -> Iterator[None]:
+def blamed(path: Path | str, where: str = "") -> Iterator[None]:
+    """Name the file, and a place in it, in any error that its values cause."""
     try:
         yield
-    except ValueError as error:
-        raise FileError(path, None, str(error)) from None
+    except (ValueError, TypeError) as error:
+        raise FileError(path, None, f"{where}{error}") from None
 
 
 def warn_left_out(path: Path | str, what: Sequence[str], why: str) -> None:
@@ -44,7 +45,7 @@ def warn_left_out(path: Path | str, what: Sequence[str], why: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, which is unpacked if pandas would unpack it, as for `log.csv.gz`."""
+    """Read a file's text, and unpack it first if pandas would, as for `log.csv.gz`."""
     if not path.is_file():
         raise FileError(path, None, "there is no such file")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
@@ -66,7 +67,7 @@ def read_text(path: Path) -> str:
 
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
-    """The rows that have any text, trimmed, and the separator that splits them most evenly."""
+    """Return the rows that have any text, and the separator that splits them most evenly."""
     lines = io.StringIO(unicodedata.normalize("NFC", read_text(path)) + "\n").readlines()
 
     def evenness(separator: str) -> int:
@@ -105,7 +106,7 @@ def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
 
 
 def likeliest_header(rows: list[Row], titles: Sequence[str]) -> Row:
-    """The first row with the most of these titles, in any case, and then with several cells."""
+    """Find the first row with the most of these titles, and among those with several cells."""
     wanted = set(map(str.lower, titles))
     return max(
         rows[:_SAMPLED_ROWS],
@@ -117,7 +118,7 @@ def likeliest_header(rows: list[Row], titles: Sequence[str]) -> Row:
 
 
 def body(path: Path, header: Row, rows: list[Row]) -> list[Row]:
-    """The rows below `header`, as long as it."""
+    """Return the rows below the header, each padded to its length."""
     width, below = len(header.cells), [row for row in rows if row.line > header.line]
     if not below:
         raise FileError(path, header.line, "there are no rows below the header")

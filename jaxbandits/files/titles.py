@@ -1,4 +1,4 @@
-"""What a column's title suggests that it holds."""
+"""Tell from a column's title what it may hold."""
 
 import re
 
@@ -34,7 +34,7 @@ _PROBABILITY = r"prob(?!lem|e)|propens|p.?score|likelihood|chance|\b(p|pi|ps|ipw
 
 
 def _words(title: str) -> str:
-    """The title in lower case, with one space between its words, however they were joined."""
+    """Put a title in lower case, with one space between its words, however they were joined."""
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)).strip().lower()
 
 
@@ -47,12 +47,12 @@ def _mentions(pattern: str, title: str) -> bool:
 
 
 def of_ids(title: str) -> bool:
-    """Whether the title says outright that it identifies the rows, as `user_id` does."""
+    """Tell whether the title says outright that it identifies the rows, as `user_id` does."""
     return title in ("#", "№", "No.") or _is(_ID, title)
 
 
 def of_rows(title: str) -> bool:
-    """Whether the title may identify the rows, as `user_id`, `user` and `users` all may."""
+    """Tell whether the title may identify the rows, as `user_id`, `user` and `users` all may."""
     return of_ids(title) or _is(f"({_WHO})s?", title)
 
 
@@ -69,12 +69,12 @@ def of_successes(title: str) -> bool:
 
 
 def of_pulls(title: str) -> bool:
-    """Whether the title counts pulls, as `users` does and `converted users` does not."""
+    """Tell whether the title counts pulls, as `users` does and `converted users` does not."""
     return _mentions(_PULLS, title) and not (_mentions(_SUCCESSES, title) or _is_derived(title))
 
 
 def of_weights(title: str) -> bool:
-    """Whether the title says how many times its row occurred."""
+    """Tell whether the title says how many times its row occurred."""
     return _is(_WEIGHT, title)
 
 

@@ -1,10 +1,9 @@
-"""The columns of a log that no argument names. One that could change the answer is refused."""
+"""Refuse to leave out a log's unnamed columns where they could change the answer."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from ..core.log import parts_by_size
 from . import numbers, tallies, titles
@@ -17,7 +16,7 @@ _LEAST_EXPECTED = 5  # rows in each cell, for the chi-squared test to hold
 def doubts(
     others: pd.DataFrame, action: np.ndarray, reward: pd.Series, n_arms: int, is_uniform: bool
 ) -> Iterator[str]:
-    """Why the other columns of some rows cannot be left out, and how to settle each doubt.
+    """Yield each reason not to leave the other columns out, with the way to settle it.
 
     Args:
         is_uniform: Whether the log states no probabilities, and so will be taken for uniform.
@@ -61,7 +60,7 @@ def _are_counts(title: str, values: np.ndarray, action: np.ndarray, reward: pd.S
 
 
 def _are_probabilities(title: str, values: np.ndarray, n_arms: int) -> bool:
-    """Whatever the policy was, 1 / probability averages to the number of arms."""
+    """Tell probabilities by their title, or by 1 / value averaging to the number of arms."""
     if not len(values) or np.allclose(values, 1 / n_arms, rtol=0.05, atol=0):
         return False
     if titles.of_probabilities(title):
@@ -73,7 +72,7 @@ def _are_probabilities(title: str, values: np.ndarray, n_arms: int) -> bool:
 
 
 def _chance_of_no_bearing(cells: pd.Series, action: np.ndarray, reward: pd.Series) -> float:
-    """The p-value of a column's bearing on the action, other than through whether it paid."""
+    """Return the p-value of a column's link to the action, other than through what paid."""
     part = pd.factorize(cells.astype(str), use_na_sentinel=False)[0]
     if (np.diff(part) >= 0).all():
         return 1.0  # it follows the order of the rows, which `Log.probabilities` tests
@@ -85,15 +84,10 @@ def _chance_of_no_bearing(cells: pd.Series, action: np.ndarray, reward: pd.Serie
 
 
 def _chance_if_unrelated(part: np.ndarray, action: np.ndarray) -> float:
-    """The p-value of a chi-squared test, over the parts that have enough rows for one."""
-    n_arms = action.max() + 1
-    large = np.bincount(part)[part] >= _LEAST_EXPECTED * n_arms
-    parts, part = np.unique(part[large], return_inverse=True)
-    counts = np.bincount(part * n_arms + action[large], minlength=len(parts) * n_arms)
-    counts = counts.reshape(-1, n_arms)
+    """Return the p-value of a chi-squared test, over the parts that have enough rows for one."""
+    from scipy.stats import contingency  # slow to import
+
+    counts = contingency.crosstab(part, action).count
+    counts = counts[counts.sum(axis=1) >= _LEAST_EXPECTED * counts.shape[1]]
     counts = counts[:, counts.any(axis=0)]
-    if min(counts.shape) < 2:
-        return 1.0
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    return float(chdtrc(freedom, ((counts - expected) ** 2 / expected).sum()))
+    return contingency.chi2_contingency(counts).pvalue if counts.size else 1.0

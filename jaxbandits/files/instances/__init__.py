@@ -1,4 +1,4 @@
-"""Environments from files: a table of arms, a reward matrix, or a latent source."""
+"""Read environments from files: a table of arms, a reward matrix, or a latent source."""
 
 from .arms import read_arms
 from .latent import read_latent

@@ -1,4 +1,4 @@
-"""An environment from a table with a row for each arm."""
+"""Read an environment from a table with a row for each arm."""
 
 import difflib
 import itertools
@@ -31,7 +31,7 @@ def read_arms(
     totals: bool | None = None,
     decimal: str | None = None,
 ) -> Environment:
-    """Arms from a CSV with the columns `name`, `mean`, and cluster labels from coarse to fine.
+    """Read arms from a CSV with the columns `name`, `mean`, and clusters from coarse to fine.
 
     Args:
         clusters: The columns that hold labels. By default, all the others, from left to right.
@@ -39,6 +39,12 @@ def read_arms(
         sd: With this, or with a column `sd`, rewards are Gaussian. Otherwise they are Bernoulli.
         totals: Whether a row that looks like a total is one, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
+
+    Example:
+        >>> books = {"name": ["a", "b", "c"], "mean": [0.5, 0.25, 1], "genre": ["x", "x", "y"]}
+        >>> pd.DataFrame(books).to_csv("books.csv", index=False)
+        >>> jb.files.read_arms("books.csv").instance().clusters.tolist()
+        [0, 0, 1]
     """
     path = Path(file).expanduser()
     rows, separator = text.read_rows(path)
@@ -47,11 +53,8 @@ def read_arms(
     columns = _columns(path, header, rows)
     if "name" not in columns and list(columns).index("mean") > 0:
         first = header.cells[next(iter(columns.values()))]
-        raise FileError(
-            path,
-            header.line,
-            f"there is no column 'name'. If {first!r} holds the names, call it that",
-        )
+        cause = f"there is no column 'name'. If {first!r} holds the names, call it that"
+        raise FileError(path, header.line, cause)
     if "sd" in columns and sd is not None:
         raise FileError(path, header.line, "it has a column 'sd', so sd must not be given too")
     others = {title: p for title, p in columns.items() if title not in ("name", "mean", "sd")}
@@ -95,7 +98,7 @@ def _header(path: Path, rows: list[Row]) -> Row:
 
 
 def _columns(path: Path, header: Row, rows: list[Row]) -> dict[str, int]:
-    """Each title's place. A column with no title is left out if it is empty or counts the rows."""
+    """Map titles to places. An untitled column is left out if it is empty or counts the rows."""
     columns: dict[str, int] = {}
     counts = [[str(start + i) for i in range(len(rows))] for start in (0, 1)]
     for place, title in enumerate(map(str.lower, header.cells)):
@@ -111,7 +114,7 @@ def _columns(path: Path, header: Row, rows: list[Row]) -> dict[str, int]:
 
 
 def _ends_in_total(rows: list[Row], means: np.ndarray, places: list[int]) -> bool:
-    """An ordinary arm may well equal the average, but not as the only one without a cluster."""
+    """Tell whether the last mean sums up the rest, or averages them and alone has no cluster."""
     if len(rows) < 3:
         return False
     *above, last = (any(row.cells[place] for place in places) for row in rows)
@@ -123,7 +126,7 @@ def _ends_in_total(rows: list[Row], means: np.ndarray, places: list[int]) -> boo
 def _levels(
     path: Path, header: Row, rows: list[Row], others: dict[str, int], clusters: Sequence[str] | None
 ) -> dict[str, int]:
-    """The titles and places of the cluster columns."""
+    """Map the title of each cluster column to its place."""
     if clusters is None:
         for title, place in others.items():
             if not _CLUSTER_TITLE.fullmatch(title):
@@ -159,7 +162,7 @@ def _require_labels(path: Path, header: Row, place: int, cells: list[str]) -> No
 
 
 def _require_coarse_to_fine(path: Path, header: Row, rows: list[Row], places: list[int]) -> None:
-    """A column that only merges the labels before it is out of order, or holds no clusters."""
+    """Refuse a cluster column that only merges the labels of the one before it."""
     for left, right in itertools.pairwise(places):
         pairs = {(row.cells[left], row.cells[right]) for row in rows if row.cells[right]}
         if len(pairs) == len({a for a, _ in pairs}) > len({b for _, b in pairs}):

@@ -1,4 +1,4 @@
-"""Columns that say who or when a row is, and would otherwise be read as the best arm."""
+"""Find columns that say who or when a row is, and would otherwise be read as the best arm."""
 
 import re
 from collections.abc import Sequence
@@ -14,20 +14,20 @@ _FAR = 10  # times the size of the other columns
 
 
 def are_text(cells: Sequence[str]) -> bool:
-    """Whether most cells cannot be rewards, not even such as `yes` or `$5`."""
+    """Tell whether most cells cannot be rewards, not even such as `yes` or `$5`."""
     filled = [cell for cell in cells if cell.lower() not in labels.MISSING]
     values = sum(numbers.is_number(x) or bool(_VALUE_IN_WORDS.fullmatch(x)) for x in filled)
     return 2 * values <= len(filled) > 0 or not any(cells)
 
 
 def are_names(title: str, cells: Sequence[str]) -> bool:
-    """Whether a column of text names the rows. Words that recur may be rewards, or the arms."""
+    """Tell whether a column of text names the rows. Words that recur may be rewards or arms."""
     filled = list(filter(None, cells))
     return are_text(cells) and (titles.of_times(title) or len(set(filled)) == len(filled))
 
 
 def are_certain(title: str, values: np.ndarray, rewards: np.ndarray) -> bool:
-    """Whether a column's numbers bear out its title, which may also be that of an arm."""
+    """Tell whether a column's numbers bear out its title, which may also be that of an arm."""
     if np.isnan(values).all():
         return titles.of_ids(title)
     values = values[~np.isnan(values)]
@@ -43,7 +43,7 @@ def are_certain(title: str, values: np.ndarray, rewards: np.ndarray) -> bool:
 
 
 def among(names: Sequence[str], columns: np.ndarray) -> list[int]:
-    """The rows of a (column, user) array that are more like IDs or times than like the rest."""
+    """Find the rows of a (column, user) array that look like IDs or times."""
     n_columns, n_users = columns.shape
     if n_columns < 2:
         return []

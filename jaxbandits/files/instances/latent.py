@@ -1,4 +1,4 @@
-"""An environment from a distribution and each arm's rewards, separated by spaces."""
+"""Read an environment from a distribution and each arm's rewards, separated by spaces."""
 
 import re
 from pathlib import Path
@@ -13,13 +13,19 @@ from ..text import FileError, Row
 def read_latent(
     file: PathLike, *, totals: bool | None = None, decimal: str | None = None
 ) -> Environment:
-    """A latent source: the distribution on the first line, then one arm's rewards on each.
+    """Read a latent source: the distribution on the first line, then one arm's rewards on each.
 
     Numbers are separated by spaces, as in the files of the poster's authors. `#` starts a comment.
 
     Args:
         totals: Whether a line that adds up the arms is a total, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
+
+    Example:
+        >>> with open("source.txt", "w") as file:
+        ...     print("0.25 0.75", "1 2", "3 0", sep="\\n", file=file)
+        >>> jb.files.read_latent("source.txt").instance().means.tolist()
+        [1.75, 0.75]
     """
     path = Path(file).expanduser()
     lines = enumerate(text.read_text(path).split("\n"), start=1)

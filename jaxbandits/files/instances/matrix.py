@@ -1,4 +1,4 @@
-"""An environment from a table with a row for each user and a column for each arm."""
+"""Read an environment from a table with a row for each user and a column for each arm."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def read_reward_matrix(
     totals: bool | None = None,
     decimal: str | None = None,
 ) -> Environment:
-    """A CSV with a row for each user and a column for each arm, as `envs.reward_matrix`.
+    """Read `envs.reward_matrix` from a CSV with a row for each user and a column for each arm.
 
     A column that names the rows is left out with a warning: a first one of text, or one whose
     title, such as `Participant ID`, and values agree. One that may also be rewards is refused.
@@ -37,6 +37,11 @@ def read_reward_matrix(
         arms: The columns of rewards. It must be given if a column's values look like IDs.
         totals: Whether a row or column that looks like a total is one, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
+
+    Example:
+        >>> pd.DataFrame({"tea": [1, 4], "rum": [3, 1]}).to_csv("ratings.csv", index=False)
+        >>> jb.files.read_reward_matrix("ratings.csv").instance().means.tolist()
+        [2.5, 2.0]
     """
     path = Path(file).expanduser()
     rows, separator = text.read_rows(path)
@@ -77,7 +82,7 @@ def read_reward_matrix(
 
 
 def _header(path: Path, rows: list[Row], header: bool | None) -> Row:
-    """The row of titles, below any title of the whole file. It is made up if there is none."""
+    """Find the row of titles, below any title of the whole file, or make one up."""
     filled = [sum(map(bool, row.cells)) for row in rows]
     usual = max(Counter(filled).items(), key=lambda item: item[::-1])[0]
     if usual < 2 and not any(
@@ -122,7 +127,7 @@ def _has_rewards(row: Row) -> bool:
 def _roles(
     path: Path, top: Row, rows: list[Row], used: list[int], totals: bool | None
 ) -> tuple[list[int], list[int], list[int]]:
-    """The places of the rewards, of numbers that are titled as IDs, and of all that names rows."""
+    """Find the columns of rewards, of numbers titled as IDs, and of all that names the rows."""
     places, numbered, left_out = [], [], []
     for place in used:
         title, cells = top.cells[place], text.column(rows, place)

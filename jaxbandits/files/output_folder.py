@@ -1,4 +1,4 @@
-"""The folder of an experiment's output, which holds one run's files beside the user's own."""
+"""The folder of an experiment's output holds one run's files, beside the user's own."""
 
 import contextlib
 import hashlib
