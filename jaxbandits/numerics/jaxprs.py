@@ -1,6 +1,7 @@
 """Read traced programs, in ways that hold for every supported version of JAX."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -84,6 +85,13 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield equation
         for inner in inside(equation) if body is None else [body]:
             yield from equations(inner)
+
+
+def in_own_precision(jaxpr: Jaxpr) -> AbstractContextManager[Any]:
+    """Enable 64 bits if the program has them, as one traced inside `jax.enable_x64` may."""
+    dtypes = {getattr(x.aval, "dtype", None) for each in equations(jaxpr) for x in each.outvars}
+    is_wide = any(str(dtype) in ("float64", "int64", "uint64", "complex128") for dtype in dtypes)
+    return jax.enable_x64(True) if is_wide else nullcontext()
 
 
 def sources(jaxpr: Jaxpr, results: Sequence[Any]) -> list[bool]:

@@ -40,7 +40,8 @@ def over_lanes(function: Callable[..., Any], n_lanes: int, *args: PyTree, is_cpu
     jaxpr, shapes = jax.make_jaxpr(
         lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), return_shape=True
     )(*one_lane)
-    results = [spread(x, n_lanes) for x in _Walk(Lanes(n_lanes, is_cpu)).call(jaxpr, values)]
+    with jaxprs.in_own_precision(jaxpr):
+        results = [spread(x, n_lanes) for x in _Walk(Lanes(n_lanes, is_cpu)).call(jaxpr, values)]
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 

@@ -51,8 +51,11 @@ def _mended(function: Function, is_wanted: Any) -> Function:
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return function(*args)  # whoever debugs must see values, which a trace would hide
         closed, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
-        is_sound = not _holds_flaw(closed, is_wanted)
-        results = jaxpr_as_fun(closed)() if is_sound else _evaluate(closed, [], is_wanted)
+        if _holds_flaw(closed, is_wanted):
+            with jaxprs.in_own_precision(closed):
+                results = _evaluate(closed, [], is_wanted)
+        else:
+            results = jaxpr_as_fun(closed)()
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call

@@ -71,6 +71,22 @@ def test_a_loop_makes_no_pass_where_its_guard_keeps_it_out(mapped):
     assert max(LONGEST) <= 7
 
 
+@pytest.mark.parametrize("mapped", [in_lanes, by_vmap])
+def test_64_bits_that_are_enabled_for_a_while_are_kept(mapped):
+    def last_digits(n, zero):
+        with jax.enable_x64(True):
+            wide, steps = n.astype(jnp.float64) + 1e12, np.array([1 + 1e-12, 2.0])
+
+            def counted(x):
+                return lax.while_loop(lambda x: x < 1e12 + 3, lambda x: x + 1, x)
+
+            end = lax.cond(wide > 1e12, counted, lambda x: x, wide) * jnp.asarray(steps)[zero]
+            return (end - 1e12).astype(jnp.float32)
+
+    found = jax.jit(mapped, static_argnums=0)(last_digits, jnp.arange(3), jnp.int32(0))
+    np.testing.assert_allclose(found, [1, 4, 4], atol=1e-3)
+
+
 def test_a_loop_whose_result_is_not_wanted_makes_no_pass():
     count = jax.vmap(lambda n: mending.guarded(doublings, n > 0)(n))
     assert count(jnp.arange(3)).tolist() == [0, 6, 5]
