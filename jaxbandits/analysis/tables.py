@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..core import checks
 from ..engine.identification import unstopped_in_words
-from . import statistics
+from . import ranking, statistics
 from .selection import PolicyRuns, select, span_of, variable
 from .statistics import Sample, Span
 
@@ -44,7 +44,7 @@ def summary(
         True
     """
     values = variable(result, y)
-    axes, policies, _ = select(result, values, t=t, repeat_along_one_grid=True)
+    axes, policies, title = select(result, values, t=t, repeat_along_one_grid=True)
     runs = np.concatenate([policy.runs[policy.exists] for policy in policies])
 
     def beside_runs(name: str) -> np.ndarray:
@@ -66,7 +66,9 @@ def summary(
     } | _caution(sample, span)
     if _warns_of_unstopped(result, y):
         columns["unstopped"] = (beside_runs("stopped") == 0).sum(axis=-1)
-    return _table(columns, axes, policies, level)
+    table = _table(columns, axes, policies, level, title)
+    # Replays share their log, whose noise a test over seeds would miss.
+    return table if _is_replayed(result, y) else ranking.with_runs(table, runs, span)
 
 
 def compare(
@@ -139,7 +141,7 @@ def compare(
     columns["lower"] = statistics.mean(np.where(np.isnan(gaps), np.nan, gaps < 0))
     if np.isnan(gaps).any():
         columns["seeds"] = statistics.count(gaps)
-    return _table(columns | _caution(sample, span), axes, pairs, level)
+    return _table(columns | _caution(sample, span), axes, pairs, level, f"{title}, less {baseline}")
 
 
 def _caution(sample: Sample, span: Span) -> dict[str, np.ndarray]:
@@ -198,6 +200,7 @@ def _table(
     axes: dict[str, np.ndarray],
     policies: list[PolicyRuns],
     level: float,
+    title: str,
 ) -> pd.DataFrame:
     places = [
         np.where([axis in policy.idle for axis in axes], -1, np.argwhere(policy.exists))
@@ -211,5 +214,5 @@ def _table(
             codes[number] = np.where(along < 0, -1, codes[number][along])  # -1 reads as NaN
         index = pd.MultiIndex(levels, codes, names=["policy", *axes])
     table = pd.DataFrame(columns, index)
-    table.attrs["level"] = level
+    table.attrs.update(level=level, title=title)
     return table
