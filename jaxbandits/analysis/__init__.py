@@ -1,11 +1,13 @@
 """Tables and plots of results, and diagnostics of instances. `jb.plot` draws regret curves."""
 
+from .counts import decide
 from .designs import operating_characteristics
 from .instances import diagnose, lai_robbins
 from .latex import to_latex
 from .off_policy import off_policy
 from .plots import plot_heatmap, plot_instance, plot_lai_robbins, plot_spread
 from .pulls import best_arm_rate, cluster_pulls
+from .sample_size import sample_size
 from .tables import compare, summary
 from .tuning import tune
 
@@ -13,6 +15,7 @@ __all__ = [
     "best_arm_rate",
     "cluster_pulls",
     "compare",
+    "decide",
     "diagnose",
     "lai_robbins",
     "off_policy",
@@ -21,6 +24,7 @@ __all__ = [
     "plot_instance",
     "plot_lai_robbins",
     "plot_spread",
+    "sample_size",
     "summary",
     "to_latex",
     "tune",

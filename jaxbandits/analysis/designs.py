@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from ..policies.deciding.decider import wrappable
 from ..storage.files import PathLike
 from .statistics import require_level
 
-_ESTIMATORS = ("plain", "weighted")
+ESTIMATORS = ("plain", "weighted")
 _SHARES = ("false_positives", "power", "coverage", "stopped", "no_estimate")
 _ROUNDING = 1e-5  # of sums in float32, relative to their terms
 
@@ -42,37 +42,74 @@ def operating_characteristics(
     progress: bool | str = True,
     trust_folder: bool = False,
 ) -> pd.DataFrame:
-    """The error rates of experiments that assign arms by each policy, and what they earn.
+    """Simulate experiments that assign arms by each policy, and give their error rates.
 
     An experiment ends at the horizon, or when its policy stops. Each arm then gets an estimate and
     an interval at `level`, and is compared with `control` in a z-test of size 1 - `level`, which
-    is shared equally among the comparisons. The other arguments are those of `simulate`.
+    is shared equally among the comparisons. There are two estimators:
+
+    - `plain`: the sample mean, with the sample's variance over n.
+    - `weighted`: Σh·G / Σh, with the variance Σh²(G − estimate)² / (Σh)². Here e is the arm's
+      probability, m its mean so far, G = m + 1{played}·(r − m)/e, and h = √e. Before an arm's first
+      pull, m is the mean of all rewards. Before any reward it is the middle of their range, and
+      with no range those rounds have no weight.
+
+    The probabilities e are exact for `uniform`, `epsilon_greedy`, `exp3` and `gradient_bandit`
+    played flat, for `clipped`, and in long feedback batches. Any other policy makes each choice 64
+    times, of which the real choice is one, so that their shares add noise to G but no bias.
+
+    The other arguments are those of `simulate`.
 
     Args:
         control: An arm's index or name.
         alternative: "greater" asks whether an arm beats the control, and "two-sided" if it differs.
 
     Returns:
-        A row for each policy, cell and `estimator`: "plain" for sample means, and "weighted" for
-        the adaptively weighted ones of Hadad et al. (2021). The columns are `false_positives`,
-        `power`, `bias`, `coverage`, `best_share`, `reward`, `rounds`, `stopped` and `no_estimate`,
-        each with its Monte Carlo standard error as `..._se`, and `probability_error`.
+        A row for each policy, cell and `estimator`. The columns are `false_positives`, `power`,
+        `bias`, `coverage`, `best_share`, `reward`, `rounds`, `stopped` and `no_estimate`, each with
+        its Monte Carlo standard error as `..._se`, and `probability_error`.
+
+    Example:
+        >>> env, split = jb.envs.bernoulli([0.3, 0.5]), jb.policies.uniform()
+        >>> table = jb.analysis.operating_characteristics(env, split, horizon=148)
+        >>> table["power"].round(1).tolist()
+        [0.8, 0.8]
+
+    Hadad, Hirshberg, Zhan, Wager and Athey (2021).
     """
     require_level(level)
-    two_sided = checks.choice("alternative", alternative, ("greater", "two-sided")) != "greater"
-    plan = make_plan(env, policies, horizon, 1, (), question=Estimates)
-    if "estimator" in plan.axes:
-        raise ValueError("an axis cannot be called 'estimator' here: the table uses that name")
-    require_decidable(plan, "operating_characteristics")
-    place, values = _control(plan, control), checks.seeds(seeds)
+    design = Design.of(env, policies, horizon, control, alternative)
     options = Options(folder, memory, devices, client, progress, trust_folder)
-    runs = execute(_audited(plan), values, options)
+    runs = execute(design.plan, checks.seeds(seeds), options)
     if cut_short := unstopped_in_words(runs["stopped"]):
         warnings.warn(
             f"{cut_short} had not stopped by the horizon, and are analysed as they stood then",
             stacklevel=2,
         )
-    return _table(runs, _outcomes(runs) | _inferences(runs, place, level, two_sided))
+    return design.table(runs, level)
+
+
+class Design(NamedTuple):
+    """A design is the experiments to run, and the test with which each ends."""
+
+    plan: Plan
+    control: int
+    two_sided: bool
+
+    @classmethod
+    def of(
+        cls, env: Any, policies: Any, horizon: int, control: int | str, alternative: str
+    ) -> "Design":
+        checks.choice("alternative", alternative, ("greater", "two-sided"))
+        plan = make_plan(env, policies, horizon, 1, (), question=Estimates)
+        if "estimator" in plan.axes:
+            raise ValueError("an axis cannot be called 'estimator' here: the table uses that name")
+        require_decidable(plan, "an experiment")
+        return cls(_audited(plan), _control(plan, control), alternative == "two-sided")
+
+    def table(self, runs: xr.Dataset, level: float) -> pd.DataFrame:
+        inferences = _inferences(runs, self.control, level, self.two_sided)
+        return _table(runs, _outcomes(runs) | inferences)
 
 
 def _audited(plan: Plan) -> Plan:
@@ -97,10 +134,10 @@ def _control(plan: Plan, control: int | str) -> int:
 def _inferences(
     runs: xr.Dataset, control: int, level: float, two_sided: bool
 ) -> dict[str, xr.DataArray]:
-    """By run and estimator. An arm with no interval is not covered, and is never found better."""
-    estimators = pd.Index(_ESTIMATORS, name="estimator")
+    """Judge each run by each estimator. An arm with no interval is neither covered nor better."""
+    estimators = pd.Index(ESTIMATORS, name="estimator")
     miss, error = (
-        xr.concat([runs[f"{name}_{part}"] for name in _ESTIMATORS], estimators)
+        xr.concat([runs[f"{name}_{part}"] for name in ESTIMATORS], estimators)
         for part in ("miss", "error")
     )
     truth, exists = runs["true_mean"], runs["true_mean"].notnull()
@@ -128,7 +165,6 @@ def _inferences(
 
 
 def _outcomes(runs: xr.Dataset) -> dict[str, xr.DataArray]:
-    """By run."""
     truth, count = runs["true_mean"], runs["count"]
     return {
         "best_share": count.where(truth == truth.max("arm")).sum("arm") / count.sum("arm"),
