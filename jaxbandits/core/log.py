@@ -1,7 +1,7 @@
 """A log holds past decisions, and can tell whether they were made uniformly."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,9 @@ class Log:
         probability: The chance that it had of being played, if the log states it.
         context: What was known before the choice, as (row, dimension), if anything.
         index: The labels of the rows, if the log was read from a DataFrame.
+        features: What describes each arm, as (arm, dimension), if anything.
+        context_names: What each dimension of the context is, such as "age" or "browser=Safari".
+        feature_names: What each dimension of the features is.
     """
 
     arms: tuple[str, ...]
@@ -31,6 +34,9 @@ class Log:
     probability: np.ndarray | None = None
     context: np.ndarray | None = None
     index: pd.Index | None = None
+    features: np.ndarray | None = None
+    context_names: tuple[str, ...] = ()
+    feature_names: tuple[str, ...] = ()
 
     def probabilities(self) -> np.ndarray:
         """Return the stated probabilities, or else 1/K if the actions look like uniform play."""
@@ -56,9 +62,7 @@ class Log:
 
     def arm_called(self, label: Any) -> str:
         """Return a label's name in this log: 1, 1.0 and "1.0" all find an arm called "1"."""
-        name = arm_name(label)
-        spellings = name, str(label), f"{name}.0", name.removesuffix(".0")
-        return next((spelling for spelling in spellings if spelling in self.arms), name)
+        return arm_among(label, self.arms)
 
     def _splits(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield ways to part the rows, since play that is even overall may not be so within."""
@@ -83,6 +87,13 @@ def arm_name(label: Any) -> str:
     """Write a label as text. 1.0 is "1", since tables turn whole numbers into floats unasked."""
     is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
     return str(int(label) if is_whole else label)
+
+
+def arm_among(label: Any, arms: Container[str]) -> str:
+    """Return the arm that a label names, even if only one of the two has a float's ".0"."""
+    name = arm_name(label)
+    spellings = name, str(label), f"{name}.0", name.removesuffix(".0")
+    return next((spelling for spelling in spellings if spelling in arms), name)
 
 
 def parts_by_size(values: np.ndarray) -> np.ndarray:

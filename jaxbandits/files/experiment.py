@@ -13,7 +13,7 @@ from .. import envs, policies
 from ..core import checks
 from ..engine.sweep import Zipped, sweep, zipped
 from .instances import read_arms, read_latent, read_reward_matrix
-from .log import read_log
+from .logs import read_log
 from .text import FileError, read_text
 
 Kinds = Mapping[str, Callable[..., Any]]

@@ -7,15 +7,16 @@ but whole numbers is 1.0 taken for 1, since tables turn whole numbers into float
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
-from pathlib import Path
 
-from .text import FileError
+from .text import FileError, Frame, Source, place
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 
 
-def of_cells(cells: Sequence[str], decimal: str | None) -> list[str]:
-    """Return the label that each cell of a file's column stands for."""
+def of_cells(source: Source, cells: Sequence[str], decimal: str | None) -> list[str]:
+    """Return the label that each cell of a column stands for."""
+    if isinstance(source, Frame):
+        return list(cells)
     whole = re.compile(rf"(-?\d+)([{decimal or '.,'}]0)?|")
     matches = {cell: whole.fullmatch(cell) for cell in set(cells)}
     numbers = {cell: match[1] or "" for cell, match in matches.items() if match}
@@ -23,28 +24,34 @@ def of_cells(cells: Sequence[str], decimal: str | None) -> list[str]:
 
 
 def require_one_spelling(
-    path: Path, title: str, labels: Iterable[tuple[int, Hashable, str]]
+    source: Source, title: str, labels: Iterable[tuple[int, Hashable, str]]
 ) -> None:
     """Refuse two labels that differ only in how they were typed, as `sf` and `SF`, or 7 and 07.
 
     Each comes with its line, and with the cluster within which it is compared.
     """
+    if isinstance(source, Frame):
+        return
     spellings: dict[Hashable, tuple[str, int]] = {}
     for line, parent, label in labels:
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".").lstrip("0")
         first, where = spellings.setdefault((parent, plain), (label, line))
         if first != label:
             cause = f"{title} is {label!r}, and {first!r} on line {where}: use one spelling"
-            raise FileError(path, line, f"{cause}. If they differ, pass a DataFrame")
+            raise FileError(source, line, f"{cause}. If they differ, pass a DataFrame")
 
 
-def names(path: Path, lines: Sequence[int], cells: Sequence[str], decimal: str | None) -> list[str]:
+def names(
+    source: Source, lines: Sequence[int], cells: Sequence[str], decimal: str | None
+) -> list[str]:
     """Return the names of arms, and refuse one that is empty or repeated."""
     seen: dict[str, int] = {}
-    for line, name in zip(lines, of_cells(cells, decimal), strict=True):
+    for line, name in zip(lines, of_cells(source, cells, decimal), strict=True):
         if not name:
-            raise FileError(path, line, "the name is empty")
+            raise FileError(source, line, "the name is empty")
         if name in seen:
-            raise FileError(path, line, f"the name {name!r} is on line {seen[name]} too")
+            raise FileError(
+                source, line, f"the name {name!r} is on {place(source, seen[name])} too"
+            )
         seen[name] = line
     return list(seen)

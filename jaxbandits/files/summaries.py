@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
-from .text import FileError, Row, warn_left_out
+from .text import FileError, Row, Source, place, warn_left_out
 
 _LABEL = re.compile(
     r"((.*[ _])?(sub-?)?total[se]?|(total|sum|average|mean) of .*|all( (arms|users|rows))?"
@@ -59,7 +58,7 @@ def is_sum(value: float, parts: np.ndarray) -> bool:
 
 
 def settle(
-    path: Path | str, suspects: Mapping[int, tuple[int | None, str]], totals: bool | None
+    path: Source, suspects: Mapping[int, tuple[int | None, str]], totals: bool | None
 ) -> set[int]:
     """Return the suspected totals to leave out. Each comes with its line and its description."""
     if totals is not None and not isinstance(totals, bool):
@@ -70,16 +69,16 @@ def settle(
         raise FileError(path, line, f"{name} looks like a total or an average. {cause}")
     if not totals:
         return set()
-    names = [f"{name} (line {line})" if line else name for line, name in suspects.values()]
+    names = [f"{name} ({place(path, line)})" if line else name for line, name in suspects.values()]
     warn_left_out(path, names, "totals are not data")
     return set(suspects)
 
 
 def without_labelled_rows(
-    path: Path, rows: list[Row], places: list[int], totals: bool | None
+    path: Source, rows: list[Row], places: list[int], totals: bool | None
 ) -> list[Row]:
     """Leave out the rows whose first filled cell in `places` calls them a total."""
-    labels = (next(filter(None, (row.cells[place] for place in places)), "") for row in rows)
+    labels = (next(filter(None, (row.cells[p] for p in places)), "") for row in rows)
     suspects = {i: (rows[i].line, repr(label)) for i, label in enumerate(labels) if is_label(label)}
     dropped = settle(path, suspects, totals)
     if len(dropped) == len(rows):
@@ -88,7 +87,7 @@ def without_labelled_rows(
 
 
 def without_summing_rows(
-    path: Path, rows: list[Row], values: np.ndarray, totals: bool | None
+    path: Source, rows: list[Row], values: np.ndarray, totals: bool | None
 ) -> np.ndarray:
     suspects = {i: (rows[i].line, "the row") for i in among(values)}
     return np.delete(values, list(settle(path, suspects, totals)), axis=0)

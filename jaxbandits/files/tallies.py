@@ -13,7 +13,7 @@ _MANY = 20  # under unknown titles, smaller numbers may well be ratings
 def refusal(pulls: str, successes: str) -> str:
     return (
         f"it looks like a table of counts, with {successes!r} out of {pulls!r} in each row, and "
-        "not of single rewards"
+        "not of single rewards. read_counts and read_arms read such a table"
     )
 
 

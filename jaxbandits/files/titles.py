@@ -21,14 +21,16 @@ _ARM = (
 _PULLS = (
     r"pulls|plays|trials|attempts|visitors|visits|users|sessions|impressions|impr|(page)?views"
     r"|exposures|exposed|shown|sent|sends|delivered|recipients|participants|patients|subjects"
-    r"|samples|sample size|observations|traffic|n|count"
+    r"|samples|sample size|observations|traffic|n|count|^total$"
 )
 _SUCCESSES = (
     r"success(es)?|conversions?|conv|converted|converters|clicks?|clicked|wins|rewards|orders"
     r"|purchases|purchasers|transactions|sales|sign ?ups|installs|leads|opens|responses|responders"
     r"|events|completions"
 )
-_DERIVED = r"rate|ratio|share|per|percent|pct|avg|average|mean|value|cost|revenue|non|not|without"
+_DERIVED = (
+    r"rate|ctr|cvr|ratio|share|per|percent|pct|avg|average|mean|value|cost|revenue|non|not|without"
+)
 _WEIGHT = r"n|count|cnt|freq|frequency|weight|(sample|row) weight|times"
 _PROBABILITY = r"prob(?!lem|e)|propens|p.?score|likelihood|chance|\b(p|pi|ps|ipw|ips)(\b|\d)"
 
@@ -71,6 +73,20 @@ def of_successes(title: str) -> bool:
 def of_pulls(title: str) -> bool:
     """Tell whether the title counts pulls, as `users` does and `converted users` does not."""
     return _mentions(_PULLS, title) and not (_mentions(_SUCCESSES, title) or _is_derived(title))
+
+
+def of_measures(title: str) -> bool:
+    """Tell whether the title is that of a count, a rate or an amount, and so of no label."""
+    return of_pulls(title) or of_successes(title) or _is_derived(title)
+
+
+def of_running_totals(title: str) -> bool:
+    return _mentions("cumulative|cumul|cum|running|to date|so far", title)
+
+
+def of_experiments(title: str) -> bool:
+    """Tell whether the title is that of what was tested, or of the goal that was counted."""
+    return _is("(experiment|test|metric|goal|event)( (id|name|key|type))?", title)
 
 
 def of_weights(title: str) -> bool:

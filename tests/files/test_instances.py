@@ -1,5 +1,6 @@
 """Files of arms, as people and spreadsheets save them."""
 
+import pandas as pd
 import pytest
 from support import ARMS
 
@@ -99,3 +100,12 @@ def test_the_latent_format(text, file):
 def test_a_bad_file_is_named_with_its_line_and_cause(reader, text, words, file, refused):
     with refused(f"data.csv.*{words}"):
         reader(file(text))
+
+
+def test_a_dataframe_of_arms_reads_as_its_file(file):
+    frame, expected = pd.read_csv(file(ARMS)), read_arms(file(ARMS))
+    by_name = frame.set_index("name")
+    for table in (frame, by_name, by_name.rename_axis(None), by_name.rename_axis("book")):
+        assert_same_env(read_arms(table), expected)
+    texts = pd.DataFrame({"mean": [0, 1, 1], "cluster": ["1", "1.0", 1.0]})
+    assert list(read_arms(texts).instance().clusters) == [0, 1, 0]

@@ -5,17 +5,17 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ... import envs
 from ...core import checks
 from ...core.instance import Environment
 from ...storage.files import PathLike
-from .. import labels, numbers, summaries, text, titles
-from ..text import FileError, Row
+from .. import counts, labels, numbers, summaries, text, titles
+from ..text import FileError, Row, Source
 
 _CLUSTER_TITLE = re.compile(
     r"(sub|super|top|coarse|fine)?[ _-]?(cluster|group|level|class|category|genre|family|type"
@@ -24,17 +24,24 @@ _CLUSTER_TITLE = re.compile(
 
 
 def read_arms(
-    file: PathLike,
+    file: PathLike | pd.DataFrame,
     *,
     clusters: Sequence[str] | None = None,
     sd: float | None = None,
     totals: bool | None = None,
     decimal: str | None = None,
+    arm: str | None = None,
+    pulls: str | None = None,
+    successes: str | None = None,
+    cumulative: bool | None = None,
 ) -> Environment:
-    """Read arms from a CSV with the columns `name`, `mean`, and clusters from coarse to fine.
+    """Read arms from a CSV or a DataFrame with the columns `name`, `mean`, and any clusters.
+
+    A table of counts, as `read_counts` takes it, gives Bernoulli arms with the observed rates. It
+    has only the clusters that are named, and the last four arguments are those of `read_counts`.
 
     Args:
-        clusters: The columns that hold labels. By default, all the others, from left to right.
+        clusters: The columns that hold labels, from coarse to fine. By default, all the others.
             It must be given if one of those looks like measurements or IDs.
         sd: With this, or with a column `sd`, rewards are Gaussian. Otherwise they are Bernoulli.
         totals: Whether a row that looks like a total is one, and is left out.
@@ -42,12 +49,60 @@ def read_arms(
 
     Example:
         >>> books = {"name": ["a", "b", "c"], "mean": [0.5, 0.25, 1], "genre": ["x", "x", "y"]}
-        >>> pd.DataFrame(books).to_csv("books.csv", index=False)
-        >>> jb.files.read_arms("books.csv").instance().clusters.tolist()
+        >>> jb.files.read_arms(pd.DataFrame(books)).instance().clusters.tolist()
         [0, 0, 1]
     """
-    path = Path(file).expanduser()
+    path = text.source_of(_with_names_from_index(file))
     rows, separator = text.read_rows(path)
+    named = {"arm": arm, "pulls": pulls, "successes": successes}
+    has_means = text.matches(text.likeliest_header(rows, ["mean"]), ["mean"])
+    if pulls is None and successes is None and (has_means or not counts.has_header(rows)):
+        if arm is not None or cumulative is not None:
+            raise FileError(
+                path, None, "arm and cumulative are for a table of counts, not of means"
+            )
+        return _of_means(path, rows, separator, clusters, sd, totals, decimal)
+    if sd is not None:
+        raise FileError(path, None, "a table of counts gives Bernoulli arms, so it takes no sd")
+    counted = counts.count(path, rows, named, cumulative, totals, decimal)
+    return _of_counts(path, counted, clusters, decimal)
+
+
+def _with_names_from_index(file: PathLike | pd.DataFrame) -> PathLike | pd.DataFrame:
+    """Call a DataFrame's named index `name`, if it has means and no other names."""
+    if not isinstance(file, pd.DataFrame) or file.index.name is None:
+        return file
+    header = {str(title).lower() for title in file.columns}
+    return file.rename_axis("name") if "mean" in header and "name" not in header else file
+
+
+def _of_counts(
+    path: Source, counted: counts.Counts, clusters: Sequence[str] | None, decimal: str | None
+) -> Environment:
+    sums, header, rows, arms = counted
+    if unplayed := list(sums.index[sums["pulls"] == 0]):
+        raise FileError(path, None, f"{unplayed[0]!r} has no pulls, so its rate is unknown")
+    levels = {x: text.place_of(path, header.cells, x) for x in text.listed(clusters)}
+    paths: dict[str, Any] = {}
+    for row, arm, steps in zip(
+        rows, arms, _paths(path, rows, levels, decimal) if levels else (), strict=False
+    ):
+        if paths.setdefault(arm, steps) != steps:
+            raise FileError(path, row.line, f"{arm!r} is in another cluster than on its first row")
+    rates = sums["successes"] / sums["pulls"]
+    with text.blamed(path):
+        return envs.bernoulli(rates, list(paths.values()) or None, names=sums.index)
+
+
+def _of_means(
+    path: Source,
+    rows: list[Row],
+    separator: str,
+    clusters: Sequence[str] | None,
+    sd: float | None,
+    totals: bool | None,
+    decimal: str | None,
+) -> Environment:
     header = _header(path, rows)
     rows = text.body(path, header, rows)
     columns = _columns(path, header, rows)
@@ -61,7 +116,7 @@ def read_arms(
     texts = [place for title, place in columns.items() if title == "name"] + [*others.values()]
     rows = summaries.without_labelled_rows(path, rows, texts, totals)
     measured = {"the mean": columns["mean"]} | ({"sd": columns["sd"]} if "sd" in columns else {})
-    values = numbers.parse(path, rows, measured, separator, decimal)
+    values = numbers.parse(path, rows, list(measured.items()), separator, decimal)
     if _ends_in_total(rows, values[:, 0], [*others.values()]):
         name = repr(rows[-1].cells[columns["name"]]) if "name" in columns else "the last row"
         if summaries.settle(path, {0: (rows[-1].line, name)}, totals):
@@ -87,17 +142,19 @@ def read_arms(
         return envs.gaussian(means, paths, sd=spread, names=names)
 
 
-def _header(path: Path, rows: list[Row]) -> Row:
+def _header(path: Source, rows: list[Row]) -> Row:
     header = text.likeliest_header(rows, ["mean"])
     if "mean" not in (cells := [cell.lower() for cell in header.cells]):
         close = "".join(
             f" (is {title!r} meant?)" for title in difflib.get_close_matches("mean", cells, n=1)
         )
-        raise FileError(path, header.line, f"no row is a header with a column 'mean'{close}")
+        advice = "If it is a table of counts, name its columns as the options pulls and successes"
+        cause = f"no row is a header with a column 'mean'{close}. {advice}"
+        raise FileError(path, header.line, cause)
     return header
 
 
-def _columns(path: Path, header: Row, rows: list[Row]) -> dict[str, int]:
+def _columns(path: Source, header: Row, rows: list[Row]) -> dict[str, int]:
     """Map titles to places. An untitled column is left out if it is empty or counts the rows."""
     columns: dict[str, int] = {}
     counts = [[str(start + i) for i in range(len(rows))] for start in (0, 1)]
@@ -124,7 +181,11 @@ def _ends_in_total(rows: list[Row], means: np.ndarray, places: list[int]) -> boo
 
 
 def _levels(
-    path: Path, header: Row, rows: list[Row], others: dict[str, int], clusters: Sequence[str] | None
+    path: Source,
+    header: Row,
+    rows: list[Row],
+    others: dict[str, int],
+    clusters: Sequence[str] | None,
 ) -> dict[str, int]:
     """Map the title of each cluster column to its place."""
     if clusters is None:
@@ -143,7 +204,7 @@ def _levels(
     return {title: others[title] for title in chosen}
 
 
-def _require_labels(path: Path, header: Row, place: int, cells: list[str]) -> None:
+def _require_labels(path: Source, header: Row, place: int, cells: list[str]) -> None:
     title, filled = header.cells[place], list(filter(None, cells))
     distinct = len(set(filled)) == len(cells) > 1
     coded = titles.of_rows(title) or all(re.search(r"\d", cell) for cell in filled)
@@ -161,7 +222,7 @@ def _require_labels(path: Path, header: Row, place: int, cells: list[str]) -> No
     )
 
 
-def _require_coarse_to_fine(path: Path, header: Row, rows: list[Row], places: list[int]) -> None:
+def _require_coarse_to_fine(path: Source, header: Row, rows: list[Row], places: list[int]) -> None:
     """Refuse a cluster column that only merges the labels of the one before it."""
     for left, right in itertools.pairwise(places):
         pairs = {(row.cells[left], row.cells[right]) for row in rows if row.cells[right]}
@@ -174,8 +235,10 @@ def _require_coarse_to_fine(path: Path, header: Row, rows: list[Row], places: li
             )
 
 
-def _paths(path: Path, rows: list[Row], levels: dict[str, int], decimal: str | None) -> list[Any]:
-    columns = [labels.of_cells(text.column(rows, place), decimal) for place in levels.values()]
+def _paths(path: Source, rows: list[Row], levels: dict[str, int], decimal: str | None) -> list[Any]:
+    columns = [
+        labels.of_cells(path, text.column(rows, place), decimal) for place in levels.values()
+    ]
     paths = list(zip(*columns, strict=True))
     for depth, title in enumerate(levels):
         for row, steps in zip(rows, paths, strict=True):

@@ -39,7 +39,7 @@ def read_latent(
             path, None, "it needs a distribution, and then a line of rewards for each arm"
         )
     size = len(rows[0].cells)
-    columns = {f"value {place + 1}": place for place in range(size)}
+    columns = [(f"value {place + 1}", place) for place in range(size)]
     numbers.parse(path, rows[:1], columns, " ", decimal)  # a title is not a short distribution
     for line, cells in rows:
         if len(cells) != size:

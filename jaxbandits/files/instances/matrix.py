@@ -59,16 +59,15 @@ def read_reward_matrix(
         places = _named(path, top, used, arms)
     cells = [top.cells[place] for place in places]
     names = labels.names(path, [top.line] * len(cells), cells, decimal)
-    columns = {f"the reward of {name!r}": p for name, p in zip(names, places, strict=True)}
+    columns = [(f"the reward of {name!r}", p) for name, p in zip(names, places, strict=True)]
     rewards = numbers.parse(path, rows, columns, separator, decimal)
     with text.blamed(path):
         checks.array("rewards", rewards, 2)
     if arms is None:
         ids = {top.cells[place]: numbers.roughly(text.column(rows, place)) for place in numbered}
         _require_every_arm(path, top, ids, names, rewards)
-        _warn_left_out(
-            path, top, left_out, f"taken to name the rows. {_SETTLE} to choose otherwise"
-        )
+        why = f"taken to name the rows. {_SETTLE} to choose otherwise"
+        text.warn_left_out(path, text.called(top, left_out), why)
         suspects = {i: (top.line, f"the column {names[i]!r}") for i in summaries.among(rewards.T)}
         dropped = summaries.settle(path, suspects, totals)
         names = [name for i, name in enumerate(names) if i not in dropped]
@@ -189,16 +188,12 @@ def _require_every_arm(
         raise FileError(path, top.line, f"only {names[0]!r} looks like rewards. {_SETTLE}")
 
 
-def _warn_left_out(path: Path, top: Row, places: list[int], why: str) -> None:
-    called = [repr(top.cells[p]) if top.cells[p] else f"column {p + 1}" for p in places]
-    text.warn_left_out(path, called, why)
-
-
 def _named(path: Path, top: Row, used: list[int], arms: Sequence[str]) -> list[int]:
     with text.blamed(path):
         chosen = [
             checks.choice("column", str(title), filter(None, top.cells))
             for title in ([arms] if isinstance(arms, str) else arms)
         ]
-    _warn_left_out(path, top, [p for p in used if top.cells[p] not in chosen], "not named in arms")
+    unused = [place for place in used if top.cells[place] not in chosen]
+    text.warn_left_out(path, text.called(top, unused), "not named in arms")
     return [place for title in chosen for place in used if top.cells[place] == title]

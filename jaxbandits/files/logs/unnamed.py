@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ..core.log import parts_by_size
-from . import numbers, tallies, titles
+from ...core.log import parts_by_size
+from .. import numbers, tallies, titles
 
 _FALSE_ALARMS = 1e-3  # the share of logs that are refused for a column that does not matter
 _MOST_CATEGORIES = 50
