@@ -1,7 +1,6 @@
 """Which runs of a result a table or a plot is about."""
 
 import json
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -50,13 +49,19 @@ def variable(result: xr.Dataset, name: str) -> xr.DataArray:
         values = values.expand_dims("policy")
     if "seed" not in values.dims:
         values = values.expand_dims("seed", axis=-1)
-    if (seeds := values.indexes["seed"]).has_duplicates:
-        warnings.warn(
-            f"seed {seeds[seeds.duplicated()][0]} is in the result twice, and counts as two runs. "
-            'To count it once, use result.drop_duplicates("seed").',
-            stacklevel=3,
+    return _each_seed_once(values) if values.indexes["seed"].has_duplicates else values
+
+
+def _each_seed_once(values: xr.DataArray) -> xr.DataArray:
+    """Merge the runs that a join has repeated, which would otherwise narrow the intervals."""
+    merged = values.astype(float).groupby("seed").max(keep_attrs=True).transpose(*values.dims)
+    differs = values.notnull() & (values != merged.sel(seed=values["seed"].values))
+    for seed in values["seed"].values[differs.any(set(values.dims) - {"seed"}).values][:1]:
+        raise ValueError(
+            f"seed {seed} is in the result twice, with different values of {values.name}. Join "
+            "results of different settings along policy or a new dimension, and not along seed"
         )
-    return values
+    return merged
 
 
 def span_of(values: xr.DataArray, default: Span = UNBOUNDED) -> Span:

@@ -218,9 +218,11 @@ def test_a_comparison_without_shared_seeds_is_refused():
         analysis.compare(apart, "TS")
 
 
-def test_a_seed_that_is_there_twice_gets_a_warning():
-    with pytest.warns(UserWarning, match="seed 0 is in the result twice"):
-        analysis.summary(made_up.joined(FEW, FEW, along="seed"))
+def test_a_seed_that_is_there_twice_counts_once():
+    twice = made_up.joined(FEW, FEW.sel(seed=[3, 4]), along="seed")
+    pd.testing.assert_frame_equal(analysis.summary(twice), analysis.summary(FEW))
+    with pytest.raises(ValueError, match="seed 3 is in the result twice, with different values"):
+        analysis.summary(made_up.joined(FEW, 2 * FEW.sel(seed=[3, 4]), along="seed"))
 
 
 def test_a_joined_policy_keeps_its_own_axis_and_no_other():
