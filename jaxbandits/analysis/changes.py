@@ -16,7 +16,7 @@ _MOST_LINES = 40  # more would hatch the whole plot, and become ticks along its 
 def mark_changes(
     grid: np.ndarray, facets: Mapping[str, Any], result: xr.Dataset, values: xr.DataArray
 ) -> None:
-    """In each facet, the changes that all its curves have. `grid` has an axis for each facet."""
+    """Mark the changes that all curves of a facet have. `grid` has an axis for each facet."""
     if not result.attrs.keys() & {"changes", "changes_by_cell"}:
         return
     configuration = json.loads(result.attrs.get("configuration", "{}"))
@@ -40,7 +40,7 @@ def _axes_of(policy: Any) -> Mapping[str, Any]:
 
 
 def _labels(values: xr.DataArray) -> dict[str, list[Any]]:
-    """Of the dimensions that tell runs apart, also those that `.sel` has left one label of."""
+    """Give the labels of the dimensions that tell runs apart, also of those that `.sel` fixed."""
     of_runs = values.dims[: values.dims.index("seed")]
     picked = [name for name, labels in values.coords.items() if not labels.ndim]
     names = {"policy", *of_runs, *picked, *values.indexes} - {"seed", "t", "arm"}
@@ -48,7 +48,7 @@ def _labels(values: xr.DataArray) -> dict[str, list[Any]]:
 
 
 def _by_cell(attributes: Mapping[str, str], shape: list[int]) -> np.ndarray:
-    """The set of changes of each cell of the environment's sweep."""
+    """Give the set of changes of each cell of the environment's sweep."""
     if "changes" in attributes:
         return np.full(shape, frozenset(json.loads(attributes["changes"])))
     return np.reshape(np.array([*map(frozenset, json.loads(attributes["changes_by_cell"]))]), shape)

@@ -25,7 +25,7 @@ _UNFIXED = {
 
 
 class Diagnosis(NamedTuple):
-    """What `diagnose` finds.
+    """This is what `diagnose` finds.
 
     Attributes:
         arms: Each arm's `mean`, `gap` and top-level `cluster`. For a latent source also whether it
@@ -41,7 +41,7 @@ class Diagnosis(NamedTuple):
 
 
 def instance_of(env: Environment, seed: int) -> Instance:
-    """With its arms taken out of any wrappers."""
+    """Draw a seed's instance, with its arms taken out of any wrappers."""
     if not isinstance(env, Environment):
         raise TypeError(f"env must be one environment of jb.envs, got {type(env).__name__}")
     instance = env.instance(seed)
@@ -58,11 +58,16 @@ def require_fixed_means(instance: Instance, asker: str) -> None:
 
 
 def diagnose(env: Environment, *, seed: int = 0, epsilon: float = 0.11) -> Diagnosis:
-    """The arms and clusters of the instance that `seed` draws.
+    """Describe the arms and clusters of the instance that `seed` draws.
 
     An arm is competitive if its expected pseudo-reward, given the best arm's reward, reaches the
     best mean: C-UCB goes on exploring those. It is undominated if U-CUCB with this `epsilon` would
     keep it, had it learnt the true distribution. A gap is to the one best arm, in a slate too.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6], ["low", "high", "high"])
+        >>> jb.analysis.diagnose(env).strong_dominance
+        True
     """
     instance, names = instance_of(env, seed), env._names()
     require_fixed_means(instance, "diagnose")
@@ -102,10 +107,16 @@ def _undominated(source: LatentArms, epsilon: float) -> np.ndarray:
 
 
 def lai_robbins(env: Environment, *, seed: int = 0) -> float:
-    """C = Σ gap / KL(arm, best arm), for Bernoulli or Gaussian arms.
+    """Give the constant of the lower bound on regret, for Bernoulli or Gaussian arms.
+
+        C = Σ gap / KL(arm, best arm)
 
     As t grows, no consistent policy that treats the arms as unrelated has less regret than C ln t.
     One that uses their clusters or features may.
+
+    Example:
+        >>> round(jb.analysis.lai_robbins(jb.envs.bernoulli(np.arange(1, 10) / 10)), 4)
+        7.5165
     """
     instance = instance_of(env, seed)
     require_fixed_means(instance, "the Lai-Robbins constant")

@@ -17,9 +17,15 @@ def require_variable(result: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def cluster_pulls(result: xr.Dataset) -> xr.DataArray:
-    """The pulls of each top-level cluster, from a result made with `pulls=True`.
+    """Count the pulls of each top-level cluster, from a result made with `pulls=True`.
 
     A run that a joined result lacks has NaN. In a cascade, an arm that was not seen was not pulled.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6], ["low", "high", "high"])
+        >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8, pulls=True)
+        >>> jb.analysis.cluster_pulls(result)["cluster"].values.tolist()
+        ['low', 'high']
     """
     pulls = require_variable(result, "pulls").transpose(..., "arm")
     clusters = require_variable(result, "cluster").transpose(*pulls.dims)
@@ -40,10 +46,16 @@ def cluster_pulls(result: xr.Dataset) -> xr.DataArray:
 
 
 def best_arm_rate(result: xr.Dataset) -> xr.DataArray:
-    """The share of rounds since the run's last recorded one in which a best arm was played.
+    """Give the share of rounds since the run's last recorded one in which a best arm was played.
 
     Best is by the means of each round and, in a slate or a cascade, of the whole list.
     It needs a result made with `pulls=True`. To draw it, use `jb.plot(result, y="best_arm_rate")`.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8, pulls=True)
+        >>> jb.analysis.best_arm_rate(result).dims
+        ('policy', 'seed', 't')
     """
     counts = require_variable(result, "best_pulls")
     counts = counts.sortby("t") if "t" in counts.dims else counts.expand_dims("t")

@@ -17,7 +17,7 @@ _SPANS = dict.fromkeys(_NEVER_NEGATIVE, (0.0, np.inf)) | {
 
 
 class PolicyRuns(NamedTuple):
-    """One policy's share of a selection.
+    """This is one policy's share of a selection.
 
     Attributes:
         runs: By cell, then by the dimensions that were kept whole, then by seed.
@@ -38,7 +38,7 @@ class Selection(NamedTuple):
 
 
 def variable(result: xr.Dataset, name: str) -> xr.DataArray:
-    """With `policy` and `seed` as dimensions, also after a selection has dropped them."""
+    """Take a variable with `policy` and `seed` as dimensions, even if `.sel` has dropped them."""
     is_rate = name == "best_arm_rate" and name not in getattr(result, "data_vars", ())
     values = best_arm_rate(result) if is_rate else require_variable(result, name)
     if "seed" not in values.coords:
@@ -89,7 +89,7 @@ def select(
     merge_equal: bool = False,
     repeat_along_one_grid: bool = False,
 ) -> Selection:
-    """The runs of `values` at round `t`, by default the last, unless "t" is among `whole`.
+    """Take the runs of `values` at round `t`, by default the last, unless "t" is among `whole`.
 
     With `merge_equal`, any axis of a sweep along which a policy's runs are equal is idle for it.
     With `repeat_along_one_grid`, none is unless policies have different grids.
@@ -133,13 +133,13 @@ def _at_round(values: xr.DataArray, t: int | None) -> xr.DataArray:
 
 
 def _own_dims(values: xr.DataArray) -> set[str]:
-    """Those of a metric's entries, which come between the seed and the round."""
+    """Name the dimensions of a metric's entries, which come between the seed and the round."""
     dims = [*map(str, values.dims), "t"]
     return {"arm", *dims[dims.index("seed") + 1 : dims.index("t")]}
 
 
 def _swept_by_policies(result: xr.Dataset) -> tuple[set[str], dict[str, set[str]]]:
-    """The axes that policies have and the environment has not, and each policy's own."""
+    """Name the axes that policies have and the environment has not, and each policy's own."""
     configuration = json.loads(result.attrs.get("configuration", "{}"))
 
     def axes(described: object) -> set[str]:
@@ -152,7 +152,7 @@ def _swept_by_policies(result: xr.Dataset) -> tuple[set[str], dict[str, set[str]
 def _without_repeats(
     policy: PolicyRuns, dims: list[str], unused: set[str], mergeable: set[str]
 ) -> PolicyRuns:
-    """Merges the `unused` and `mergeable` axes along which the runs prove equal."""
+    """Merge the `unused` and `mergeable` axes along which the runs prove equal."""
     name, runs, exists, idle = policy
     for axis, dim in enumerate(dims):
         if dim not in unused | mergeable:

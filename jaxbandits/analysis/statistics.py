@@ -33,13 +33,13 @@ def mean(runs: np.ndarray) -> np.ndarray:
 
 @_quietly()
 def deviation(runs: np.ndarray) -> np.ndarray:
-    """The sample's standard deviation is NaN for fewer than two runs."""
+    """Give the sample's standard deviation, or NaN for fewer than two runs."""
     return np.nanstd(runs, axis=-1, ddof=1)
 
 
 @_quietly()
 def quantiles(runs: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """The result has the shares along its first axis."""
+    """Give the quantiles of the runs, with the shares along the first axis."""
     return np.nanquantile(runs, shares, axis=-1)
 
 

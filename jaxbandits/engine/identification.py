@@ -43,6 +43,12 @@ def identify(
     Returns:
         By policy, sweep axes and seed: the index of the arm `recommended`, whether it is `correct`,
         its `simple_regret`, whether the run `stopped`, and `stopped_at`, which is infinite if not.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> result = jb.identify(env, jb.policies.successive_rejects(), horizon=100, seeds=8)
+        >>> print(result["stopped"].all().item())
+        True
     """
     plan = make_plan(env, policies, horizon, 1, (), question=Verdict)
     require_decidable(plan, "identify")
@@ -61,7 +67,7 @@ def identify(
 
 
 def unstopped_in_words(stopped: xr.DataArray) -> str:
-    """Empty if all runs have stopped."""
+    """Say how many runs of each policy have not stopped, or nothing if all have."""
     by_policy = zip(stopped["policy"].values, stopped.transpose("policy", ...).values, strict=True)
     counts = [(str(name), np.sum(own.astype(float) == 0), own.size) for name, own in by_policy]
     return " and ".join(f"{cut:,} of {n:,} runs of {name!r}" for name, cut, n in counts if cut)
