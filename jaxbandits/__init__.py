@@ -2,10 +2,13 @@
 
 from . import analysis, envs, files, policies, random, testing
 from .analysis.curves import plot
+from .core.arms import Arms, Outcome, Scene
 from .core.nodes import Node, Turn
+from .core.observations import Feedback, Obs
+from .core.policy import Policy
 from .core.problem import Problem
-from .core.protocols import Feedback, Obs, Policy
 from .core.version import __version__ as __version__
+from .core.wrapper import Wrapper
 from .engine.agent import Agent
 from .engine.identification import identify
 from .engine.replaying import replay
@@ -21,14 +24,18 @@ from .storage.files import load, save
 
 __all__ = [
     "Agent",
+    "Arms",
     "Feedback",
     "Node",
     "Obs",
+    "Outcome",
     "Policy",
     "Problem",
     "Rule",
+    "Scene",
     "SimulationError",
     "Turn",
+    "Wrapper",
     "analysis",
     "cache_programs",
     "envs",

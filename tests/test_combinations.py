@@ -126,7 +126,7 @@ def test_clipped_exp3_weighs_a_reward_by_the_clipped_chance_of_its_own_round(del
         if (due := t - (delay or 0)) >= 0:
             arm = steps.action[due]
             logits[arm] += 0.1 * steps.reward[due] / chances[due][arm] / 3
-    found = state.inner.state[:3]
+    found = state.inner.arms.state[:3]
     np.testing.assert_allclose(found - found[0], logits - logits[0], atol=1e-3)
     assert min(chances[-1]) == 0.2
 
@@ -170,7 +170,7 @@ def test_a_window_in_replay_holds_the_last_rows_that_were_kept():
     for row, arm in enumerate(actions):
         count, total = (np.bincount(actions[kept[-30:]], x, 3) for x in (None, rewards[kept[-30:]]))
         scores = total / np.maximum(count, 1) + np.sqrt(np.log(count.sum() + 2) / (count + 0.5))
-        if arm == np.argmax(scores + 0.01 * np.asarray(agent.state.state)[:3]):
+        if arm == np.argmax(scores + 0.01 * np.asarray(agent.state.arms.state)[:3]):
             kept.append(row)
     assert result["matched"] == len(kept)
     np.testing.assert_allclose(result["value"], rewards[kept].mean(), rtol=1e-5)

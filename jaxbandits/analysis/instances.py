@@ -11,10 +11,12 @@ from ..core.instance import Environment, Instance
 from ..envs.arms import BernoulliArms, GaussianArms, LatentArms
 from ..envs.changing import DriftingArms, PiecewiseArms
 from ..envs.custom import StatefulArms
+from ..envs.own import OwnArms
 from ..envs.shared import SharedArms, WheelArms
 from ..envs.wrappers.forwarding import ArmsAround
 
-_UNFIXED = {
+_OTHERWISE = "these depend on the context, the round or what is played"
+_UNFIXED: dict[type, str] = {
     PiecewiseArms: "those of piecewise change over time. plot_instance draws them",
     DriftingArms: "those of drifting change over time. plot_instance draws them",
     StatefulArms: "those of stateful depend on what is played",
@@ -46,14 +48,15 @@ def instance_of(env: Environment, seed: int) -> Instance:
         raise TypeError(f"env must be one environment of jb.envs, got {type(env).__name__}")
     instance = env.instance(seed)
     arms = instance.arms
-    while isinstance(arms, ArmsAround):  # features and slates leave each arm's mean as it is
+    # Features and slates leave each arm's mean as it is.
+    while isinstance(arms, ArmsAround) and not isinstance(arms, OwnArms):
         arms = arms.inner
     return Instance(instance.problem, arms)
 
 
 def require_fixed_means(instance: Instance, asker: str) -> None:
-    if not hasattr(instance.arms, "means"):
-        reason = _UNFIXED.get(type(instance.arms), "these depend on the context")
+    if instance.arms.fixed_means() is None:
+        reason = _UNFIXED.get(type(getattr(instance.arms, "inner", instance.arms)), _OTHERWISE)
         raise ValueError(f"{asker} needs arms with fixed means, and {reason}")
 
 

@@ -76,7 +76,8 @@ def _walk(
     arms, seed = instance.arms, key_of(*words)
 
     def move(round: Array, means: Array) -> Array:
-        return arms.pull(means, randomness.draw(instance, seed, round).noise, jnp.int32(0))[0]
+        draws = randomness.draw(arms, instance.problem, seed, round)
+        return arms.pull(means, draws.for_pull, arms.show(means, None, round), jnp.int32(0))[0]
 
     def cross(means: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         return lax.fori_loop(*ends, move, means), means

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core import checks
-from ..core.protocols import as_policy
+from ..core.wrapper import as_policy
 from ..engine.options import in_subfolder
 from ..engine.simulate import simulate
 from ..engine.sweep import Label, Sweep

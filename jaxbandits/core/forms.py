@@ -18,9 +18,9 @@ LIMITS_ALIKE = (4, 8, 16, 128, 512, 2048)
 
 def window_size(limit: int, problem: Problem) -> int:
     """How many siblings to score at once: a few vector registers' worth, or all in lockstep."""
-    if problem._in_lanes:
+    if problem._form == "lanes":
         return limit
-    if problem.lockstep:
+    if problem._in_lockstep:
         # A CPU may round the leftover lanes of a vector differently, which would break ties.
         return 4 if limit <= 4 else limit + -limit % 8
     return min(max(bucket(limit), 4), 16 if limit <= 128 else 32 if limit <= 512 else 64)
@@ -34,7 +34,7 @@ def best(
     tie_salt: Array,
     problem: Problem,
 ) -> Best:
-    return best_by_windows(ranks_from, count, size, limit, tie_salt, lockstep=problem.lockstep)
+    return best_by_windows(ranks_from, count, size, limit, tie_salt, lockstep=problem._in_lockstep)
 
 
 def repeat(
@@ -50,6 +50,6 @@ def repeat(
     """
     if most <= 1:
         return body(start) if most else start
-    if problem.lockstep:
+    if problem._in_lockstep:
         return lax.fori_loop(0, most, lambda _, carry: body(carry), start)
     return lax.while_loop(unfinished, body, start)

@@ -3,66 +3,16 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from . import checks
+from .arms import Arms
 from .problem import Problem
 from .tree import Extent
-
-
-class Outcome(NamedTuple):
-    reward: Float[Array, "*place"]
-    gap: Float[Array, ""]  # the best mean of the round, less that of the action
-    shortfall: Float[Array, ""]  # the best mean, less what was paid
-    seen: Bool[Array, " place"] | None = None  # the places of a slate that the policy hears of
-
-
-class Arms(eqx.Module):
-    """The truth about one instance, which policies never see. `world` is its state, if any."""
-
-    # Whether zeros at the end of every array leave the real arms as they are.
-    paddable: ClassVar[bool] = False
-
-    def start(self, key: PRNGKeyArray) -> Any:
-        """The world before the first round."""
-
-    @abc.abstractmethod
-    def noise(self, key: PRNGKeyArray, round: Int[Array, ""], problem: Problem) -> Any:
-        """All that is random in a round. It cannot depend on the action, so policies share it."""
-
-    def luck(self, key: PRNGKeyArray, round: Int[Array, ""], problem: Problem) -> Any:
-        """The noise of one place in a slate, with None for what all share, such as a context."""
-        return self.noise(key, round, problem)
-
-    def context(self, noise: Any) -> Float[Array, " dim"] | None:
-        return None
-
-    def features(self, noise: Any, problem: Problem) -> Float[Array, "arm feature"] | None:
-        return problem.features
-
-    @abc.abstractmethod
-    def means_in(self, world: Any, noise: Any) -> Float[Array, " arm"]:
-        """Every arm's mean in this round."""
-
-    def merits(self, world: Any, noise: Any) -> Float[Array, " arm"]:
-        """The means less any constant, so that float32 keeps them in order."""
-        return self.means_in(world, noise)
-
-    @abc.abstractmethod
-    def pull(self, world: Any, noise: Any, arm: Int[Array, "*place"]) -> tuple[Any, Outcome]:
-        """The world after the round, and what the action paid."""
-
-    def check(self, problem: Problem, *, learning: bool) -> None:
-        """Raise a ValueError if float32 cannot do these arms justice. Arrays are NumPy's."""
-
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
-        """For each field that holds a user's function, arguments like those it will get."""
-        return {}
 
 
 class Instance(eqx.Module):
@@ -74,11 +24,11 @@ class Instance(eqx.Module):
     @property
     def means(self) -> np.ndarray:
         """The mean reward of each arm."""
-        if not hasattr(self.arms, "means"):
+        if (means := self.arms.fixed_means()) is None:
             raise ValueError(
                 "these arms have no fixed means: they depend on the context or the round"
             )
-        return self.arms.means
+        return means
 
     @property
     def clusters(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from .problem import Problem
+from .problem import Problem, keyword
 
 
 class Node(eqx.Module):
@@ -47,5 +47,5 @@ class Turn(eqx.Module):
     context: Float[Array, " dim"] | None
     key: PRNGKeyArray
     problem: Problem
-    parent: Node = eqx.field(default=None, kw_only=True)
-    _rivals: Rivals | None = eqx.field(default=None, kw_only=True)
+    parent: Node = eqx.field(kw_only=True)
+    _rivals: Rivals | None = keyword()

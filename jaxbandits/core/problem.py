@@ -5,38 +5,43 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from .tree import Tree
 
 
+def keyword(default: Any = None, *, static: bool = False) -> Any:
+    """Declare a field that is given by keyword alone."""
+    return eqx.field(default=default, static=static, kw_only=True)
+
+
 class Timing(eqx.Module):
-    """When feedback arrives, if not at once.
+    """A timing says when feedback arrives, if it does not at once.
 
     Attributes:
-        delay: The rounds that an outcome is held back.
+        delay: The rounds that every outcome is held back.
         batch: The rounds in a feedback batch, or None if outcomes come one by one.
         backlog: At least the number of outcomes that can be waiting.
+        longest: The most rounds that an outcome's own delay adds, or None if outcomes have none
+            and so arrive in order. An outcome with a longer delay is lost.
     """
 
     delay: Int[Array, ""]
     batch: Int[Array, ""] | None
     backlog: int = eqx.field(static=True)
+    longest: Int[Array, ""] | None = keyword()
     # At least the deliveries that can be waiting, if batches are long enough to draw in bulk.
-    _deliveries: int = eqx.field(static=True, default=0, kw_only=True)
+    _deliveries: int = keyword(0, static=True)
 
     def known(self, round: Int[Array, ""]) -> Int[Array, ""]:
-        """How many outcomes the policy has had when it chooses in this round."""
+        """Count the outcomes that the policy has had by this round, if they arrive in order."""
         start = round if self.batch is None else round - round % self.batch
         return jnp.maximum(start - self.delay, 0)
 
 
-def _later(default: Any = None, *, static: bool = False) -> Any:
-    return eqx.field(default=default, static=static, kw_only=True)
-
-
 class Problem(eqx.Module):
-    """All that a policy may know before the first round.
+    """A problem holds all that a policy may know before the first round.
 
     Attributes:
         available: A flag for each arm, false for those that may not be played.
@@ -46,13 +51,13 @@ class Problem(eqx.Module):
         table: `table[arm, x]` is what an arm pays at the point x of a latent source, if any.
         context_dim: The length of a context, 0 where there is none.
         horizon: The number of rounds.
-        narrowed: Whether a filter has left out arms. Rules heed `available` either way.
-        lockstep: Whether runs advance side by side. A policy need not look at it.
         features: The arms' features, if they are the same in every round.
         feature_dim: The length of an arm's features, 0 where there are none.
-        places: How many arms a round shows, or 0 if an action is a single arm.
+        places: How many arms a slate shows, or 0 if there is no slate.
         timing: When feedback arrives, or None if it does at once.
         normal: Whether each reward is known to be its mean plus normal noise.
+        sleeps: Whether the environment makes some arms unavailable in some rounds.
+        has_costs: Whether each feedback has a `cost`.
     """
 
     available: Bool[Array, " arm"]
@@ -62,29 +67,38 @@ class Problem(eqx.Module):
     table: Float[Array, "arm point"] | None = None
     context_dim: int = eqx.field(static=True, default=0)
     horizon: int = eqx.field(static=True, default=1)
-    narrowed: bool = eqx.field(static=True, default=False)
-    lockstep: bool = eqx.field(static=True, default=True)
-    features: Float[Array, "arm feature"] | None = _later()
-    feature_dim: int = _later(0, static=True)
-    places: int = _later(0, static=True)
-    timing: Timing | None = _later()
-    normal: bool = _later(False, static=True)
-    # The loop sets these. Since they travel with the problem, they pass through any wrapper.
-    _in_lanes: bool = _later(False, static=True)
-    _unhidden: Bool[Array, " arm"] | None = _later()
-    _key: PRNGKeyArray | None = _later()  # for `init`
+    features: Float[Array, "arm feature"] | None = keyword()
+    feature_dim: int = keyword(0, static=True)
+    places: int = keyword(0, static=True)
+    timing: Timing | None = keyword()
+    normal: bool = keyword(False, static=True)
+    sleeps: bool = keyword(False, static=True)
+    has_costs: bool = keyword(False, static=True)
+    # The engine and the loop set these, and they travel with the problem through any wrapper.
+    # Each default is the one that assumes nothing.
+    _form: str = keyword("vmap", static=True)  # how runs are laid side by side
+    _offers_all: bool = keyword(False, static=True)  # `available` leaves out only padding
+    _is_sealed: bool = keyword(False, static=True)  # see `Policy.is_sealed`
+    _key: PRNGKeyArray | None = keyword()  # for `init`
 
     @property
     def n_arms(self) -> int:
         """The length that an array over arms must have."""
         return self.available.shape[-1]
 
+    @property
+    def _in_lockstep(self) -> bool:
+        return self._form != "single"
 
-def hides_arms(problem: Problem) -> bool:
-    """Whether `available` may leave out more than padding: it is not the loop's own array."""
-    return problem.narrowed or problem.available is not problem._unhidden
+    @property
+    def _has_own_delays(self) -> bool:
+        return self.timing is not None and self.timing.longest is not None
 
-
-def narrowed(problem: Problem, allowed: Bool[Array, " arm"]) -> Problem:
-    """The same problem with only the `allowed` arms."""
-    return dataclasses.replace(problem, available=problem.available & allowed, narrowed=True)
+    def _only(self, mask: ArrayLike) -> "Problem":
+        mask = jnp.asarray(mask)
+        if mask.shape != (self.n_arms,) or mask.dtype != bool:
+            raise ValueError(
+                f"which arms are available must be said by one bool for each of the "
+                f"{self.n_arms:,} arms, not by {mask.dtype} of the shape {mask.shape}"
+            )
+        return dataclasses.replace(self, available=self.available & mask, _offers_all=False)

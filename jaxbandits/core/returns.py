@@ -1,8 +1,7 @@
 """Checks of what users' functions return, made while they are traced."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -11,14 +10,8 @@ from ..numerics.arrays import narrow_dtype
 from ..numerics.statics import frozen
 
 
-class Selection(NamedTuple):
-    state: Any
-    action: Int[Array, ""]
-    probability: Float[Array, ""] | None
-
-
-def selection(returned: Any) -> Selection:
-    """What `select` or `step` returned."""
+def selected(returned: Any) -> tuple[Any, Int[Array, ""], Float[Array, ""] | None]:
+    """Read what `select` or `step` returned as a state, an action and perhaps a probability."""
     if not isinstance(returned, tuple) or len(returned) not in (2, 3):
         raise ValueError("step and select must return a pair, (state, action)")
     state, action, probability = (*returned, None)[:3]
@@ -33,22 +26,20 @@ def selection(returned: Any) -> Selection:
         raise ValueError(f"an action must be one integer, the index of an arm, not {got}")
     if probability is not None:
         probability = shaped("the probability of an action", probability, ())
-    return Selection(state, jnp.asarray(action, jnp.int32), probability)
+    return state, jnp.asarray(action, jnp.int32), probability
 
 
 def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """`value` in float32, if it has this shape."""
+    """Return `value` in float32, if it has this shape."""
     array = jnp.asarray(value, jnp.float32)
-    try:
-        chex.assert_shape(array, shape)
-    except AssertionError:
+    if array.shape != shape:
         wanted = f"have the shape {shape}" if shape else "be one number"
-        raise ValueError(f"{name} must {wanted}, not the shape {array.shape}") from None
+        raise ValueError(f"{name} must {wanted}, not the shape {array.shape}")
     return array
 
 
 def like(before: Any, after: Any, source: str) -> Any:
-    """`after`, frozen. A loop needs state that keeps its structure, shapes and dtypes."""
+    """Freeze `after`, if it has the structure, shapes and dtypes of `before`, as a loop needs."""
     after = frozen(after)
     structures: list[object] = [jax.tree.structure(before), jax.tree.structure(after)]
     if structures[0] != structures[1]:

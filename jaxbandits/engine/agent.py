@@ -1,39 +1,33 @@
 """Stepping a policy by hand, outside the simulator."""
 
-import dataclasses
 import functools
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import checks
+from ..core import checks, returns
+from ..core.arms import Outcome, Scene
+from ..core.choice import Choice, notes_in
 from ..core.instance import Environment
-from ..core.protocols import Obs, Policy, _Stepper, as_policy
-from ..envs.wrappers.forwarding import holds
-from ..envs.wrappers.slates import CascadeArms
-from ..loop import acting, randomness
+from ..core.policy import Policy, parts_of
+from ..core.wrapper import Stepper, as_policy
+from ..loop import randomness
+from ..loop.actor import Actor, Inbox, letter_of
 from ..loop.faults import Fault, SimulationError
-from ..loop.inbox import Inbox, deliver
-from ..loop.round import begin_policy
-from ..numerics import digests, jaxprs
 from ..numerics.arrays import on_device
 from ..numerics.bits import key_of, words_of_seeds
-from ..numerics.statics import frozen, thawed
+from ..numerics.reuse import compiled_once
+from ..numerics.statics import thawed
 from ..numerics.tracing import afresh
-from ..policies.deciding.decider import parts_of
 from ..policies.deciding.elimination import Elimination
 from ..policies.rule import Rule
-from ..policies.rules.simple import ExploreThenCommit, Oracle
+from ..policies.rules.simple import ExploreThenCommit
 from .explain import explained
 from .settings import Settings
 from .template import shapes_of, split
-
-_MOST_KEPT = 96
 
 
 class Agent:
@@ -48,9 +42,6 @@ class Agent:
     `env` says what the arms, clusters and rewards are like. Its means are not used. `horizon`
     matters only to policies that are tuned by it, such as MOSS. Given the same rewards, an agent
     chooses as `simulate` does for its seed. It plays the code as it is when the agent is made.
-
-    Attributes:
-        state: The policy's state.
     """
 
     def __init__(self, policy: Any, env: Environment, *, horizon: int, seed: int = 0) -> None:
@@ -59,31 +50,41 @@ class Agent:
         horizon = checks.integer("horizon", horizon, high=checks.MAX_ROUNDS)
         policy, self._name = as_policy(policy), type(policy).__name__
         instance = env.instance(checks.integer("seed", seed, 0, 2**63 - 1))
-        problem, self._is_cascade = instance.problem, holds(instance.arms, CascadeArms)
+        problem, self._seating = instance.problem, instance.arms.seating()
+        if problem.sleeps or problem.has_costs or problem._has_own_delays:
+            raise ValueError("an agent cannot play arms that sleep, cost, or have their own delays")
         tree = problem.tree and problem.tree._measured()
-        self._problem = problem = dataclasses.replace(problem, horizon=horizon, tree=tree)
-        numbers, form = split(policy)
+        self._problem = problem = instance._with(horizon=horizon, tree=tree).problem
+        numbers, static = split(policy)
+        form = static, self._seating
         arrays = numbers, problem, words_of_seeds(np.array([seed]))[0]
         fixed = shapes_of(arrays)  # moving them to the device compiles, so it follows the checks
         self._round, self._settings = 0, Settings.current()
         self._open: tuple[Any, ...] | None = None  # the round's context, action and probability
         self._objection = _objection_to_other_actions(policy, self._name)
         with explained(self._name), afresh():
-            if isinstance(policy, Oracle):
-                raise ValueError("it needs the true means, which an agent does not have")
             policy.check(problem)
-            begin, (state, inbox) = _compiled(functools.partial(_begin, form), fixed)
+            begin, (state, inbox) = compiled_once(functools.partial(_begin, form), fixed)
             changing = problem.feature_dim and problem.features is None
             features = np.zeros((problem.n_arms, problem.feature_dim), np.float32)
-            shown = inbox.latest.context, features if changing else None
-            now = fixed, state, inbox, np.int32(0), shown
-            self._select, (_, *choice) = _compiled(functools.partial(_select, form), *now)
-            outcome = *choice, inbox.latest.reward, inbox.latest.valid
-            self._update, _ = _compiled(functools.partial(_update, form), *now, *outcome)
-        self._gives_probability = choice[1] is not None
+            context = np.zeros(problem.context_dim, np.float32) if problem.context_dim else None
+            now = fixed, state, inbox, np.int32(0), (context, features if changing else None)
+            self._select, (_, choice) = compiled_once(functools.partial(_select, form), *now)
+            rewards = np.zeros(self._seating.shape, np.float32)
+            outcome = *choice[:2], rewards, rewards.astype(bool)
+            self._update, _ = compiled_once(functools.partial(_update, form), *now, *outcome)
+        self._gives_probability, self._shapes = choice.probability is not None, state
         self._fixed = on_device(arrays)
-        state, self._inbox = begin(self._fixed)
-        self.state = thawed(state)
+        self._state, self._inbox = begin(self._fixed)
+
+    @property
+    def state(self) -> Any:
+        """The policy's state. It may be replaced by one of the same structure and shapes."""
+        return thawed(self._state)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._state = returns.like(self._shapes, state, "setting agent.state")
 
     def select(self, context: ArrayLike | None = None, *, features: ArrayLike | None = None) -> Any:
         """The arm to play in this round, or a list of them for a slate.
@@ -94,12 +95,12 @@ class Agent:
         if self._open is not None:
             raise ValueError("select was called twice: give the round's reward to update first")
         shown = self._shown(context, features)
-        state, action, probability = self._call(self._select, shown)
+        state, (action, probability, _) = self._call(self._select, shown)
         for arm in np.ravel(action):
             if not 0 <= arm < self._problem.n_real:
                 cause = Fault(self._round + 1, arm, 0).explain(self._problem)
                 raise SimulationError(f"policy {self._name}, in round {self._round + 1}, {cause}")
-        self.state, self._open = thawed(state), (shown, action, probability)
+        self._state, self._open = state, (shown, action, probability)
         return np.asarray(action).tolist()
 
     def update(
@@ -132,9 +133,10 @@ class Agent:
             self._require_off_policy()
             shown = self._open[0] if self._open and context is None and features is None else None
             shown, played = shown or self._shown(context, features), self._action(action)
-            probability = np.float32(np.nan) if self._gives_probability else None
+            unknown = np.full(self._seating.shape, np.nan, np.float32)
+            probability = unknown if self._gives_probability else None
         state, self._inbox = self._call(self._update, shown, played, probability, rewards, seen)
-        self.state, self._round, self._open = thawed(state), self._round + 1, None
+        self._state, self._round, self._open = state, self._round + 1, None
 
     def _require_off_policy(self) -> None:
         if self._problem.timing is not None:
@@ -173,17 +175,13 @@ class Agent:
             return np.asarray(reward, np.float32), np.asarray(True)
         if np.ndim(reward) != 1 or not 1 <= len(reward) <= places:
             raise ValueError(f"reward must list the rewards of 1 to {places} places, in order")
-        seen = [checks.number("reward", x * 1, low, high) for x in reward]
-        if self._is_cascade:
-            seen = _down_to_click(seen)
+        seen = self._seating.seen([checks.number("reward", x * 1, low, high) for x in reward])
         rewards = np.array(seen + [0] * (places - len(seen)), np.float32)
         return rewards, np.arange(places) < len(seen)
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._settings.applied(jit=False), explained(self._name):
-            return function(
-                self._fixed, frozen(self.state), self._inbox, np.int32(self._round), *args
-            )
+            return function(self._fixed, self._state, self._inbox, np.int32(self._round), *args)
 
 
 def _objection_to_other_actions(policy: Policy, name: str) -> str | None:
@@ -195,54 +193,28 @@ def _objection_to_other_actions(policy: Policy, name: str) -> str | None:
         )
     if parts_of(policy, Elimination) or parts_of(policy, ExploreThenCommit):
         return f"policy {name} plays by a fixed schedule, which an action from outside would break"
-    if parts_of(policy, _Stepper):
+    if parts_of(policy, Stepper):
         return "action= needs a policy with select and update, in place of step"
     return None
 
 
-def _down_to_click(rewards: list[float]) -> list[float]:
-    if [x for x in rewards if x] not in ([], [1]):
-        raise ValueError(f"a cascade pays 1 for its one click, if any, and else 0; got {rewards}")
-    return rewards[: rewards.index(1) + 1] if 1 in rewards else rewards
+def _actor(form: Any, fixed: Any) -> Actor:
+    return Actor.of(eqx.combine(fixed[0], form[0]), fixed[1], form[1])
 
 
 def _begin(form: Any, fixed: Any) -> tuple[Any, Inbox]:
-    numbers, problem, seed = fixed
-    return begin_policy(eqx.combine(numbers, form), problem, key_of(*seed))
+    return _actor(form, fixed).begin(key_of(*fixed[2]))
 
 
 def _select(form: Any, fixed: Any, state: Any, inbox: Inbox, round: Any, shown: Any) -> Any:
-    key = randomness.policy_key(key_of(*fixed[2]), round)
-    return acting.act(eqx.combine(fixed[0], form), state, key, _obs(fixed, inbox, round, shown))
+    actor, key = _actor(form, fixed), randomness.policy_key(key_of(*fixed[2]), round)
+    return actor.choose(state, key, actor.observe(inbox, round, Scene(None, *shown)))  # type: ignore[arg-type]
 
 
 def _update(
-    form: Any, fixed: Any, state: Any, inbox: Inbox, round: Any, shown: Any, *outcome: Any
+    form: Any, fixed: Any, state: Any, inbox: Inbox, round: Any, shown: Any, *told: Any
 ) -> tuple[Any, Inbox]:
-    (action, probability, reward, seen), obs = outcome, _obs(fixed, inbox, round, shown)
-    feedback = acting.feedback_of(obs, action, reward, probability, seen)
-    return deliver(eqx.combine(fixed[0], form), state, inbox, feedback, obs.problem)
-
-
-def _obs(fixed: Any, inbox: Inbox, round: Any, shown: Any) -> Obs:
-    problem, (context, features) = acting.opened(fixed[1]), shown
-    features = problem.features if features is None else features
-    return Obs(round, context, inbox.latest, problem, features=features)
-
-
-_jitted: OrderedDict[str, Callable[..., Any]] = OrderedDict()
-
-
-def _compiled(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
-    """`function` as it traces now, compiled once for all that compute the same; and its shapes."""
-    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
-        return function, shapes
-    jitted = jax.jit(lambda *leaves: jaxprs.evaluate(jaxpr, leaves))
-    if (key := digests.of_program(jaxpr)) is not None:
-        jitted = _jitted.setdefault(key, jitted)  # type: ignore[assignment]
-        _jitted.move_to_end(key)
-        if len(_jitted) > _MOST_KEPT:
-            _jitted.popitem(last=False)
-    results = jax.tree.structure(shapes)
-    return lambda *args: jax.tree.unflatten(results, jitted(*jax.tree.leaves(args))), shapes
+    (action, probability, reward, seen), actor = told, _actor(form, fixed)
+    obs, outcome = actor.observe(inbox, round, Scene(None, *shown)), Outcome(reward, seen=seen)  # type: ignore[arg-type]
+    letter = letter_of(obs, Choice(action, probability, notes_in(state)), outcome)
+    return actor.hear(state, state, inbox, letter, outcome)

@@ -1,4 +1,4 @@
-"""The arrays of a batch result, filled from logs as they come."""
+"""The arrays of a batch result, filled from journals as they come."""
 
 import threading
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.problem import Problem
-from ..loop.record import Log
+from ..loop.record import Journal
 
 
 class BatchArrays:
@@ -24,12 +24,14 @@ class BatchArrays:
                 labels = np.where(is_clustered, tree.top_clusters(), labels).astype(np.int32)
             self._write("cluster", case, slice(None), labels[:n_seeds])
 
-    def add(self, cases: np.ndarray, seeds: np.ndarray, log: Log) -> None:
-        named = log.series | {name: np.asarray(x, np.float64) for name, x in log.metrics.items()}
-        if log.tally is not None:
-            named |= {"pulls": log.tally.pulls, "totals": log.tally.totals.value}
-        if log.findings is not None:
-            named |= log.findings.variables()
+    def add(self, cases: np.ndarray, seeds: np.ndarray, journal: Journal) -> None:
+        named = journal.series | {
+            name: np.asarray(x, np.float64) for name, x in journal.metrics.items()
+        }
+        if journal.tally is not None:
+            named |= {"pulls": journal.tally.pulls, "totals": journal.tally.totals.value}
+        if journal.findings is not None:
+            named |= journal.findings.variables()
         for name, values in named.items():
             self._write(name, cases, seeds, np.asarray(values))
 

@@ -11,11 +11,9 @@ import jax
 import numpy as np
 
 from ..core.instance import Instance, row
-from ..core.protocols import Policy
+from ..core.policy import Policy
 from ..loop.record import Recording
 from ..numerics.arrays import is_numeric, n_bytes, narrow_dtype
-from ..policies.rules.simple import Oracle
-from ..policies.structures.filters import with_tables
 from ..storage import memo
 from ..storage.describe import describe, digest, has_code
 from .devices import Hardware, require_fit
@@ -58,17 +56,17 @@ def make_groups(plan: Plan, seeds: np.ndarray, hardware: Hardware, budget: int) 
     by_env = defaultdict(list)
     for case in plan.cases:
         by_env[case.env].append(case)
-    may_pad = all(case.policy._ignores_padding and not case.metrics for case in plan.cases)
-    probes, cases = [], []
+    probes, cases, known = [], [], dict[Hashable, bool]()
     for place, env in enumerate(plan.envs.cells):
         require_fit(f"drawing {env._size():,} arms", env._size() * _BYTES_TO_DRAW_AN_ARM, budget)
         drawn = env._draw(np.resize(seeds[:2], 2))
         instance = row(drawn, 0)._with(horizon=plan.recording.horizon)
         require_playable(by_env[place], instance)
+        may_pad = len(by_env) > 1 and _may_pad(by_env[place], instance, known)
         probes.append(_probe(drawn, instance, may_pad))
         for case in by_env[place]:
             policy = (
-                with_tables(case.policy, instance.problem) if env._is_regular() else case.policy
+                case.policy.prepared_for(instance.problem) if env._is_regular() else case.policy
             )
             cases.append(case._replace(policy=policy))
     shapes, members = _shapes(probes, hardware), defaultdict(list)
@@ -89,16 +87,27 @@ def require_playable(cases: list[Case], instance: Instance, where: str = "") -> 
     for case in cases:
         with explained(case.in_words() + where):
             case.policy.check(instance.problem)
-    learners = [case for case in cases if not isinstance(case.policy, Oracle)]
+    learners = [case for case in cases if not case.policy.needs_true_means()]
     with explained((learners or cases)[0].in_words() + where):
         instance.arms.check(instance.problem, learning=bool(learners))
+
+
+def _may_pad(cases: list[Case], instance: Instance, known: dict[Hashable, bool]) -> bool:
+    """Say whether padding changes none of these cases. Answers that took a trace are `known`."""
+    for case in cases:
+        if (key := (_form(case.policy), jax.tree.structure(instance.arms))) not in known:
+            with explained(case.in_words()):
+                known[key] = case.policy.ignores_padding(instance.problem)
+        if case.metrics or not known[key]:
+            return False
+    return instance.arms.ignores_padding()
 
 
 def _probe(drawn: Instance, instance: Instance, may_pad: bool) -> _Probe:
     leaves, structure = jax.tree.flatten(drawn)
     exact = (instance.problem.n_arms, *(x.shape[1:] for x in jax.tree.leaves(drawn.arms)))
     shared, own = (sum(4 * x[0].size for x in leaves if len(x) == rows) for rows in (1, 2))
-    kind = structure, None if may_pad and drawn.arms.paddable else exact
+    kind = structure, None if may_pad else exact
     return _Probe(kind, shapes_of(instance), shared, own)
 
 

@@ -4,18 +4,16 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
 from ..core import checks
 from ..core.instance import Environment
-from ..loop.findings import Verdict
-from ..numerics.bits import key_of
 from ..policies.deciding.decider import require_heard
 from ..storage.files import PathLike
 from .execute import execute
 from .explain import explained
+from .findings.verdict import Verdict
 from .options import Options
 from .plan import Plan, make_plan
 
@@ -85,9 +83,7 @@ def _require_fixed_means(env: Environment, caller: str) -> None:
     problem, arms = (instance := env.instance()).problem, instance.arms
     if problem.places:
         raise ValueError(f"{caller} plays one arm a round, and a slate or cascade shows several")
-    has_world = jax.eval_shape(lambda: arms.start(key_of(0, 0))) is not None
-    has_means = np.shape(getattr(arms, "means", 0)) == (problem.n_arms,)
-    if has_world or env._changes() or not has_means:
+    if arms.fixed_means() is None or problem.sleeps:
         raise ValueError(
             f"{caller} needs arms with fixed means, and these depend on the context or the round"
         )

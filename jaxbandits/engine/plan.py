@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core import checks
 from ..core.instance import Environment
-from ..core.protocols import Policy, as_policy
-from ..loop.findings import Findings
-from ..loop.record import Metrics, Recording
+from ..core.policy import Policy
+from ..core.wrapper import as_policy
+from ..loop.record import Findings, Metrics, Recording
 from ..storage import grid
 from ..storage.describe import describe
 from .sweep import Label, Sweep, in_words, require_size

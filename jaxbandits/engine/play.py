@@ -10,7 +10,7 @@ import numpy as np
 from ..core import checks
 from ..core.instance import Instance, row
 from ..loop.faults import SimulationError
-from ..loop.record import Log
+from ..loop.record import Journal
 from ..numerics.bits import words_of_seeds
 from ..storage.folder import BatchResult, Folder
 from . import instances
@@ -41,7 +41,7 @@ class GroupRuns(NamedTuple):
         run_bytes = footprint.state + footprint.log
         return Request(group.cases[0].in_words(), template, self._varies(), n_runs, run_bytes)
 
-    def work(self, program: Compiled, sink: Callable[[int, Log, float], None]) -> Work:
+    def work(self, program: Compiled, sink: Callable[[int, Journal, float], None]) -> Work:
         def own(runs: np.ndarray) -> list[np.ndarray]:
             return [take(runs) for take in program.program.parted(self._takers())[1]]
 
@@ -114,11 +114,11 @@ def play(
     problems = [runs.drawn(case).problem for runs in prepared for case in range(len(runs.cells))]
     arrays = BatchArrays(problems, len(batch.seeds), clusters=batch.recording.pulls)
 
-    def sink_for(runs: GroupRuns, offset: int) -> Callable[[int, Log, float], None]:
-        def sink(first: int, log: Log, share: float) -> None:
-            seeds, cases = np.divmod(first + np.arange(len(log.fault.round)), len(runs.cells))
-            _require_no_fault(runs, cases, seeds, log)
-            arrays.add(offset + cases, seeds, log)
+    def sink_for(runs: GroupRuns, offset: int) -> Callable[[int, Journal, float], None]:
+        def sink(first: int, journal: Journal, share: float) -> None:
+            seeds, cases = np.divmod(first + np.arange(len(journal.fault.round)), len(runs.cells))
+            _require_no_fault(runs, cases, seeds, journal)
+            arrays.add(offset + cases, seeds, journal)
             on_progress(share * len(seeds))
 
         return sink
@@ -140,9 +140,11 @@ def _check_each(runs: GroupRuns) -> None:
                 require_playable([case], runs.instance(place, index), f", with seed {seed},")
 
 
-def _require_no_fault(runs: GroupRuns, cases: np.ndarray, seeds: np.ndarray, log: Log) -> None:
-    for first in np.flatnonzero(log.fault.round)[:1]:
-        fault, case, seed = jax.tree.map(lambda x, i=first: x[i], (log.fault, cases, seeds))
+def _require_no_fault(
+    runs: GroupRuns, cases: np.ndarray, seeds: np.ndarray, journal: Journal
+) -> None:
+    for first in np.flatnonzero(journal.fault.round)[:1]:
+        fault, case, seed = jax.tree.map(lambda x, i=first: x[i], (journal.fault, cases, seeds))
         raise SimulationError(
             f"policy {runs.group.cases[case].in_words()}, with seed {runs.batch.seeds[seed]}, "
             f"in round {fault.round} {fault.explain(runs.instance(case, seed).problem)}"

@@ -12,12 +12,12 @@ from jax import lax
 from jaxtyping import Array
 
 from ..core.tree import bucket
-from ..loop.record import Log
-from ..loop.run import Progress
+from ..loop import driver
+from ..loop.driver import Progress
+from ..loop.record import Journal
 from ..numerics import mending
 from ..numerics.arrays import choose, n_bytes
 from ..numerics.lanes import Varying, over_lanes
-from ..policies.rule import Rule
 from .devices import Hardware
 from .template import Template
 
@@ -28,7 +28,7 @@ _MANY_LANES = 128
 _FEWEST_RUNS_IN_LANES = 8
 _BRIEF_ROUNDS = 1024  # so few repay the lanes' second of compiling only over many runs
 _MOST_ARMS_IN_LANES = 32
-_ITEM_BYTES = 2**20  # of the inputs and logs of one call
+_ITEM_BYTES = 2**20  # of the inputs and journals of one call
 _MOST_SLOTS = 1024
 _CACHED_BYTES = 2**20  # of the runs that a CPU core plays side by side
 _GPU_UNROLL = 8  # rounds
@@ -62,15 +62,13 @@ class Program(NamedTuple):
         kernel: bool,
         hardware: Hardware,
     ) -> "Program":
-        instance = template.shapes.instance._with(
-            lockstep=form != "single", _in_lanes=form == "lanes"
-        )
+        instance = template.shapes.instance._with(_form=form)
         template = template._replace(shapes=template.shapes._replace(instance=instance))
         return cls(template, varies, form, width, kernel and hardware.is_cpu, hardware.is_cpu)
 
     @property
     def capacity(self) -> int:
-        """The most slots in a work item."""
+        """The most slots that a work item holds."""
         if not self.is_kernel:
             return 1
         recording = self.template.recording
@@ -82,12 +80,12 @@ class Program(NamedTuple):
         return max(1, min(_MOST_SLOTS // self.width, _ITEM_BYTES // size))
 
     def parted(self, inputs: Any) -> tuple[list[Any], list[Any]]:
-        """The leaves that all runs share, and the others."""
+        """Part the leaves into those that all runs share, and the others."""
         pairs = list(zip(jax.tree.leaves(inputs), self.varies, strict=True))
         return [x for x, own in pairs if not own], [x for x, own in pairs if own]
 
     def arguments(self) -> tuple[Any, ...]:
-        """The shapes of the shared and own inputs, of a paused slot, and of the logs."""
+        """Return the shapes of the shared and own inputs, a paused slot, and the journals."""
         shared, own = self.parted(self.template.shapes)
         progress = self.template.progress()
 
@@ -101,72 +99,72 @@ class Program(NamedTuple):
             is_last = self.form == "lanes"
             paused = widened(paused, last=(self.width,)) if is_last else widened(paused, self.width)
         lead = self.capacity, self.width
-        return shared, widened(own, *lead), paused, widened(progress.log, *lead)
+        return shared, widened(own, *lead), paused, widened(progress.journal, *lead)
 
     def play(
         self,
-        log_shapes: Log,
+        journal_shapes: Journal,
         shared: list[Array],
         own: list[Array],
         paused: list[Array],
         item: WorkItem,
-    ) -> tuple[list[Array], Log]:
-        """The last slot, as the next item may continue it, and the logs of all."""
+    ) -> tuple[list[Array], Journal]:
+        """Play a work item. Return its last slot, which the next may continue, and all journals."""
 
         def play_slot(slot: Array, loop: tuple[list[Array], Any]) -> tuple[list[Array], Any]:
             inputs = [lax.dynamic_index_in_dim(x, slot, keepdims=False) for x in own]
-            paused, log = self._side_by_side(shared, item, inputs, loop[0])
+            paused, journal = self._side_by_side(shared, item, inputs, loop[0])
             write = functools.partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
-            return paused, jax.tree.map(write, loop[1], jax.tree.leaves(log))
+            return paused, jax.tree.map(write, loop[1], jax.tree.leaves(journal))
 
-        shapes, structure = jax.tree.flatten(log_shapes)
-        logs = [jnp.zeros(x.shape, x.dtype) for x in shapes]
-        paused, logs = lax.fori_loop(0, item.count, play_slot, (paused, logs))
-        return paused, jax.tree.unflatten(structure, logs)
+        shapes, structure = jax.tree.flatten(journal_shapes)
+        journals = [jnp.zeros(x.shape, x.dtype) for x in shapes]
+        paused, journals = lax.fori_loop(0, item.count, play_slot, (paused, journals))
+        return paused, jax.tree.unflatten(structure, journals)
 
     def _side_by_side(
         self, shared: list[Array], item: WorkItem, own: list[Array], paused: list[Array]
-    ) -> tuple[list[Array], Log]:
-        """`own` and the log have a first axis over the runs of a slot."""
+    ) -> tuple[list[Array], Journal]:
+        """Play one slot. `own` and the journal have a first axis over the runs of a slot."""
         if self.form == "vmap":
             return mending.vmap(functools.partial(self._play_run, shared, item))(own, paused)
         if self.form == "single":
             play = mending.with_wide_indices(self._play_run)
-            paused, log = play(shared, item, [x[0] for x in own], paused)
-            return paused, jax.tree.map(lambda x: x[None], log)
+            paused, journal = play(shared, item, [x[0] for x in own], paused)
+            return paused, jax.tree.map(lambda x: x[None], journal)
         lanes = [Varying(jnp.moveaxis(x, 0, -1)) for x in own], list(map(Varying, paused))
-        paused, log = over_lanes(
+        paused, journal = over_lanes(
             self._play_run, self.width, shared, item, *lanes, is_cpu=self.is_cpu
         )
-        return paused, jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), log)
+        return paused, jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), journal)
 
     def _play_run(
         self, shared: list[Array], item: WorkItem, own: list[Array], paused: list[Array]
-    ) -> tuple[list[Array], Log]:
+    ) -> tuple[list[Array], Journal]:
         sources = {False: iter(shared), True: iter(own)}
         leaves = [next(sources[flag]) for flag in self.varies]
         inputs = jax.tree.unflatten(jax.tree.structure(self.template.shapes), leaves)
-        run = self.template.run(inputs)
-        fresh = run.begin()
+        run = self.template.run(inputs)._replace(unroll=self._unroll())
+        fresh = driver.begin(run)
         progress = _typed(choose(item.first_segment == 0, _plain(fresh), paused), fresh)
-        progress = run.advance(progress, item.first_segment, item.stop_segment, self._unroll())
-        return _plain(progress), progress.log
+        progress = driver.advance(run, progress, item.first_segment, item.stop_segment)
+        return _plain(progress), progress.journal
 
     def _unroll(self) -> int:
         """A GPU launches a kernel for each step that it cannot fuse, however small."""
-        is_flat = isinstance(self.template.form, Rule) and self.form == "lanes"
+        is_flat = self.template.form.is_one_flat_rule() and self.form == "lanes"
         return _GPU_UNROLL if not self.is_cpu and is_flat else 1
 
 
 def is_narrow(n_arms: int) -> bool:
-    """Whether the arms are too few to fill a CPU's vectors by themselves."""
+    """Say whether the arms are too few to fill a CPU's vectors by themselves."""
     return n_arms <= _MOST_ARMS_IN_LANES
 
 
 def choose_form(
     n_arms: int, horizon: int, run_bytes: int, n_runs: int, fits_kernel: bool, hardware: Hardware
 ) -> tuple[Form, int]:
-    """The form and its width. Widths are few, so that more seeds seldom compile again."""
+    """Choose the form and its width. Widths are few, so that more seeds seldom compile again."""
     share = -(-n_runs // (hardware.threads * len(hardware.devices)))
     if hardware.is_cpu and fits_kernel:
         fewest = _MANY_LANES if horizon <= _BRIEF_ROUNDS else _FEWEST_RUNS_IN_LANES

@@ -13,9 +13,9 @@ from ..core.instance import Environment
 from ..core.log import Log
 from ..envs.fixed import fixed
 from ..envs.logged import LoggedArms
-from ..loop.findings import Matches
 from ..storage.files import PathLike
 from .execute import execute
+from .findings.matches import Matches
 from .options import Options
 from .plan import make_plan
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ..loop.record import Log
+from ..loop.record import Journal
 from ..numerics import digests
 from ..storage.calls import tracer
 from ..storage.describe import digest
@@ -28,15 +28,15 @@ class Work(NamedTuple):
 
     Attributes:
         own: Gives the inputs of these runs, each with a first axis over them.
-        sink: Takes the first of some runs, their logs, and the share of each one's rounds that was
-            just played. It is told of unfinished runs too, for their faults.
+        sink: Takes the first of some runs, their journals, and the share of each one's rounds
+            that was just played. It is told of unfinished runs too, for their faults.
     """
 
     compiled: Compiled
     n_runs: int
     shared: list[np.ndarray]
     own: Callable[[np.ndarray], list[np.ndarray]]
-    sink: Callable[[int, Log, float], None]
+    sink: Callable[[int, Journal, float], None]
 
 
 class Scheduler:
@@ -97,12 +97,14 @@ class Scheduler:
             items = np.zeros((n_devices, len(shared), 3), np.int32)
             items[:, place] = count, segment, stop
             started = time.perf_counter()
-            paused, logs, _ = executable.call(
+            paused, journals, _ = executable.call(
                 shared, all_own, paused, jax.device_put(items, executable.by_device)
             )
-            log = jax.tree.map(functools.partial(_by_run, count, work.n_runs - first), logs[place])
+            journal = jax.tree.map(
+                functools.partial(_by_run, count, work.n_runs - first), journals[place]
+            )
             self._adapt(index, count * (stop - segment), time.perf_counter() - started)
-            work.sink(first, log, (stop - reported) / n_segments)
+            work.sink(first, journal, (stop - reported) / n_segments)
             segment = reported = stop
             saver.offer(segment, paused[place], is_last=segment == n_segments)
         if 0 < reported < n_segments:  # it was stopped

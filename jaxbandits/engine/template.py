@@ -9,9 +9,12 @@ import numpy as np
 from jaxtyping import PyTree
 
 from ..core.instance import Instance
-from ..core.protocols import Policy
+from ..core.policy import Policy
+from ..loop import driver
+from ..loop.actor import Actor
+from ..loop.driver import Progress
 from ..loop.record import Metrics, Recording
-from ..loop.run import Progress, Run
+from ..loop.run import Run
 from ..numerics import digests, jaxprs
 from ..numerics.arrays import is_numeric, narrow_dtype
 from ..numerics.bits import key_of
@@ -22,7 +25,7 @@ from .settings import Settings
 
 
 class Inputs(NamedTuple):
-    """The arrays of a run."""
+    """Inputs are the arrays of a run."""
 
     numbers: Policy  # its numeric leaves
     instance: Instance
@@ -55,18 +58,17 @@ class Template(NamedTuple):
 
     def run(self, inputs: Inputs) -> Run:
         policy, seed = eqx.combine(inputs.numbers, self.form), key_of(*inputs.seed)
-        return Run(policy, inputs.instance, seed, self.metrics, self.recording, inputs.record)
+        actor, arms = Actor.on(policy, inputs.instance), inputs.instance.arms
+        return Run(actor, arms, seed, self.metrics, self.recording, inputs.record)
 
     def progress(self) -> Progress:
-        """As shapes."""
-        return jax.eval_shape(lambda inputs: self.run(inputs).begin(), self.shapes)
+        return jax.eval_shape(lambda inputs: driver.begin(self.run(inputs)), self.shapes)
 
     def traced(self) -> jaxprs.Jaxpr:
-        """The start of a run and one round: all of the code that is not the engine's."""
+        """Trace the start of a run and one round, which hold all code that is not the engine's."""
 
         def first_round(inputs: Inputs, round: jax.Array) -> Any:
-            run = self.run(inputs)
-            return run.one_step(run.begin(), round)
+            return driver.sample(self.run(inputs), round)
 
         return jax.make_jaxpr(first_round)(self.shapes, jax.ShapeDtypeStruct((), jnp.int32))
 
@@ -82,13 +84,13 @@ class Template(NamedTuple):
 
 
 def split(policy: Policy) -> tuple[Policy, Policy]:
-    """Its numbers, as 32-bit arrays, and the rest."""
+    """Split a policy into its numbers, as 32-bit arrays, and the rest."""
     numbers, form = eqx.partition(policy, is_numeric)
     return jax.tree.map(lambda x: np.asarray(x, narrow_dtype(np.asarray(x).dtype)), numbers), form
 
 
 def shapes_of(arrays: PyTree, lead: int = 0) -> Any:
-    """Without their first `lead` axes."""
+    """Return the arrays' shapes in 32 bits, without their first `lead` axes."""
     return jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape[lead:], narrow_dtype(x.dtype)), arrays
     )

@@ -13,6 +13,7 @@ from .fixed import (
     linear,
     reward_matrix,
 )
+from .own import of
 from .shared import shared_linear, shared_logistic, wheel, with_features
 from .wrappers.derived import generated, scrambled
 from .wrappers.late import batched, delayed
@@ -33,6 +34,7 @@ __all__ = [
     "latent",
     "linear",
     "linear_clusters",
+    "of",
     "piecewise",
     "reward_matrix",
     "scrambled",

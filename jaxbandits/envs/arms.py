@@ -1,6 +1,6 @@
 """How each kind of arm pays, inside the compiled loop."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -8,7 +8,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt
 
-from ..core.instance import Arms, Outcome
+from ..core.arms import Arms, Outcome, Scene
+from ..core.checks import NEVER
+from ..core.plateau import Plateau
 from ..core.problem import Problem
 from ..numerics.argmax import maximum
 from ..numerics.arrays import at, stored
@@ -23,7 +25,7 @@ _ARMS_A_STEP = 4  # in the search for the best mean, whose every step ends in a 
 
 
 class Stationary(Arms):
-    """Arms with fixed means. Gaps come from float64, so that a small one keeps its digits."""
+    """These arms have fixed means. Gaps come from float64, so that a small one keeps its digits."""
 
     means: Float[Array, " arm"]
     gaps: Float[Array, " arm"]
@@ -34,76 +36,80 @@ class Stationary(Arms):
         best = means.max(axis=-1)
         return cls(means, best[..., None] - means, best, *more)
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return uniform(key)
+    def show(self, world: None, drawn: Any, round: Array) -> Scene:
+        return Scene(self.means, hidden=drawn, relative_means=-self.gaps)
 
-    def means_in(self, world: None, noise: Any) -> Array:
+    def fixed_means(self) -> Any:
         return self.means
-
-    def merits(self, world: None, noise: Any) -> Array:
-        return -self.gaps
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        reward = self._reward(noise, arm)
-        return None, Outcome(reward, at(self.gaps, arm), self.best - reward)
 
     def check(self, problem: Problem, *, learning: bool) -> None:
         precision.require(self.means, np.ptp(problem.reward_range), problem)
 
-    def _reward(self, noise: Any, arm: Array) -> Array:
-        raise NotImplementedError
+    def _paid(self, reward: Array, arm: Array) -> tuple[None, Outcome]:
+        return None, Outcome(reward, regret=at(self.gaps, arm), realized_regret=self.best - reward)
 
 
 class BernoulliArms(Stationary):
-    paddable: ClassVar[bool] = True
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return None, uniform(key)
 
-    def _reward(self, noise: Array, arm: Array) -> Array:
-        return (noise < at(self.means, arm)).astype(jnp.float32)
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        return self._paid((draw < at(self.means, arm)).astype(jnp.float32), arm)
+
+    def plateau(self, round: Array) -> Plateau:
+        return Plateau(self.means, self.gaps, self.best, None, NEVER)
+
+    def ignores_padding(self) -> bool:
+        return True
 
 
 class GaussianArms(Stationary):
-    paddable: ClassVar[bool] = True
     sd: Float[Array, " arm"]
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Array:
-        return normal(key)
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return None, normal(key)
 
-    def pull(self, world: None, noise: Array, arm: Array) -> tuple[None, Outcome]:
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
         mean, gap, sd = at((self.means, self.gaps, self.sd), arm)
-        return None, Outcome(mean + sd * noise, gap, gap - sd * noise)
+        return None, Outcome(mean + sd * draw, regret=gap, realized_regret=gap - sd * draw)
 
     def check(self, problem: Problem, *, learning: bool) -> None:
         if learning:  # regret itself never passes through a reward
             precision.require(self.means, np.max(self.sd), problem)
+
+    def plateau(self, round: Array) -> Plateau:
+        return Plateau(self.means, self.gaps, self.best, self.sd, NEVER)
+
+    def ignores_padding(self) -> bool:
+        return True
 
 
 class HistogramArms(Stationary):
     values: Float[Array, " value"]
     thresholds: UInt[Array, "value arm"]
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Array:
-        return _bits(key)
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return None, _bits(key)
 
-    def _reward(self, noise: Array, arm: Array) -> Array:
-        return at(self.values, (noise >= at(self.thresholds, arm)).sum(dtype=jnp.int32))
+    def pull(self, world: None, bits: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        value = (bits >= at(self.thresholds, arm)).sum(dtype=jnp.int32)
+        return self._paid(at(self.values, value), arm)
 
 
 class LatentArms(Stationary):
+    """The hidden point is part of the scene, so all the arms of a slate meet the same one."""
+
     table: Float[Array, "arm point"]
     probs: Float[Array, " point"]
     thresholds: UInt[Array, " point"]
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Array:
-        bits, size = _bits(key), len(self.thresholds)
-        if size <= _MOST_COMPARED:
-            return (bits >= self.thresholds).sum(dtype=jnp.int32)
-        return jnp.searchsorted(self.thresholds, bits, "right").astype(jnp.int32)
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        if len(self.thresholds) <= _MOST_COMPARED:
+            return (_bits(key) >= self.thresholds).sum(dtype=jnp.int32), None
+        return jnp.searchsorted(self.thresholds, _bits(key), "right").astype(jnp.int32), None
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> None:
-        """All the arms of a slate meet the same point."""
-
-    def _reward(self, noise: Array, arm: Array) -> Array:
-        return at(self.table.reshape(-1), arm * self.table.shape[1] + noise)
+    def pull(self, world: None, draw: None, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        return self._paid(at(self.table.reshape(-1), arm * self.table.shape[1] + scene.hidden), arm)
 
 
 class LinearArms(Arms):
@@ -116,32 +122,38 @@ class LinearArms(Arms):
     sd: Float[Array, ""] | None = None
     pool: Float[Array, "dim context"] | None = None
 
-    @property
-    def paddable(self) -> bool:  # type: ignore[override]
-        return self.pool is None
-
-    def noise(
-        self, key: PRNGKeyArray, round: Array, problem: Problem
-    ) -> tuple[Array, Array, Array]:
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
         context_key = shifted(key, 1, 0)
         if self.pool is None:
             context = stored(normal(context_key, (len(self.theta),)))
         else:
             context = at(self.pool, _index(context_key, self.pool.shape[1]))
-        return context, self.luck(key, round, problem)[1], self._best(context, problem)
+        draw = uniform(key) if self.sd is None else normal(key)
+        return (context, self._best(context, problem)), draw
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return None, uniform(key) if self.sd is None else normal(key), None
+    def show(self, world: None, drawn: tuple[Array, Array], round: Array) -> Scene:
+        context, best = drawn
+        return Scene(dot(self.theta.T, context), context, hidden=best)
+
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        terms, best = at(self.theta, arm) * scene.context, scene.hidden
+        mean, rounding = terms.sum(), 4e-7 * jnp.abs(terms).sum()
+        reward = 2 * mean * draw if self.sd is None else mean + self.sd * draw
+        gap = jnp.where(best - mean > rounding, best - mean, 0)
+        return None, Outcome(reward, regret=gap, realized_regret=best - reward)
 
     def check(self, problem: Problem, *, learning: bool) -> None:
         contexts = np.eye(len(self.theta), 1) if self.pool is None else self.pool[:, :8]
         for means in np.asarray(contexts.T @ self.theta):
             precision.require(means, np.inf if self.sd is None else float(self.sd), problem)
 
+    def ignores_padding(self) -> bool:
+        return self.pool is None
+
     def _best(self, context: Array, problem: Problem) -> Array:
-        if problem.lockstep:
+        if problem._in_lockstep:
             return maximum(dot(self.theta.T, context), problem.available)
-        # A block's noise is drawn under `vmap`, so this loop over arms vectorises over rounds.
+        # A segment is drawn ahead under `vmap`, so this loop over arms vectorises over rounds.
         features = list(context) if len(context) <= MOST_UNROLLED else context
 
         def improve(step: Array, best: Array) -> Array:
@@ -154,21 +166,6 @@ class LinearArms(Arms):
         n_steps = (problem.n_real + _ARMS_A_STEP - 1) // _ARMS_A_STEP
         return lax.fori_loop(0, n_steps, improve, jnp.float32(-jnp.inf))
 
-    def context(self, noise: Any) -> Array:
-        return noise[0]
-
-    def means_in(self, world: None, noise: Any) -> Array:
-        return dot(self.theta.T, noise[0])
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        context, draw, best = noise
-        terms = at(self.theta, arm) * context
-        mean, rounding = terms.sum(), 4e-7 * jnp.abs(terms).sum()
-        reward = 2 * mean * draw if self.sd is None else mean + self.sd * draw
-        return None, Outcome(
-            reward, jnp.where(best - mean > rounding, best - mean, 0), best - reward
-        )
-
 
 class LabelledArms(Arms):
     """Each round shows one example, and the arm that is its label pays 1."""
@@ -177,25 +174,21 @@ class LabelledArms(Arms):
     labels: Int[Array, " example"]
     n_labels: int = eqx.field(static=True)
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Array, Array]:
-        return at((self.features_by_example, self.labels), _index(key, len(self.labels)))
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return at((self.features_by_example, self.labels), _index(key, len(self.labels))), None
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> None:
-        """All the arms of a slate meet the same example."""
+    def show(self, world: None, drawn: tuple[Array, Array], round: Array) -> Scene:
+        context, label = drawn
+        means = (lax.iota(jnp.int32, self.n_labels) == label).astype(jnp.float32)
+        return Scene(means, context, hidden=label)
 
-    def context(self, noise: Any) -> Array:
-        return noise[0]
-
-    def means_in(self, world: None, noise: Any) -> Array:
-        return (lax.iota(jnp.int32, self.n_labels) == noise[1]).astype(jnp.float32)
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        reward = (arm == noise[1]).astype(jnp.float32)
-        return None, Outcome(reward, 1 - reward, 1 - reward)
+    def pull(self, world: None, draw: None, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        reward = (arm == scene.hidden).astype(jnp.float32)
+        return None, Outcome(reward, regret=1 - reward, realized_regret=1 - reward)
 
 
 def thresholds(probabilities: np.ndarray) -> np.ndarray:
-    """Along axis 0: outcome i is drawn if the random bits reach exactly i of these."""
+    """Cut 31 bits along axis 0: outcome i is drawn if they reach exactly i of the cuts."""
     cumulative = np.cumsum(probabilities, axis=0)
     return np.rint(cumulative / cumulative[-1] * _WHOLE).astype(np.uint32)
 

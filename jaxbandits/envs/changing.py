@@ -1,6 +1,6 @@
 """Bernoulli arms whose means change over time, whatever is played."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,10 +9,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from ..core import checks
-from ..core.instance import Arms, Environment, Outcome
+from ..core.arms import Arms, Outcome, Scene
+from ..core.instance import Environment
+from ..core.plateau import Plateau
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
-from ..numerics.argmax import maximum
 from ..numerics.arrays import at, stored
 from ..numerics.bits import shifted
 from ..numerics.draws import normal, uniform
@@ -23,36 +24,40 @@ _LEAST_STEP = 1e-6  # float32 holds a mean near 1 in steps of 6e-8
 
 
 class PiecewiseArms(Arms):
-    """A round's noise is a uniform draw and its segment."""
-
     levels: Float[Array, "segment arm"]
     gaps: Float[Array, "segment arm"]
     best: Float[Array, " segment"]
     starts: Int[Array, " segment"]
 
-    paddable: ClassVar[bool] = True
-
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Array, Array]:
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
         is_padding = (self.starts == 0) & (lax.iota(jnp.int32, len(self.starts)) > 0)
         starts = jnp.where(is_padding, np.iinfo(np.int32).max, self.starts)
         method = "compare_all" if len(starts) <= _MOST_COMPARED else "scan"
         begun = jnp.searchsorted(starts, round, "right", method=method)
-        return uniform(key), begun.astype(jnp.int32) - 1
+        return begun.astype(jnp.int32) - 1, uniform(key)
 
-    def means_in(self, world: None, noise: Any) -> Array:
-        return lax.dynamic_index_in_dim(self.levels, noise[1], keepdims=False)
+    def show(self, world: None, segment: Array, round: Array) -> Scene:
+        means, gaps = (
+            lax.dynamic_index_in_dim(x, segment, keepdims=False) for x in (self.levels, self.gaps)
+        )
+        return Scene(means, hidden=segment, relative_means=-gaps)
 
-    def merits(self, world: None, noise: Any) -> Array:
-        return -lax.dynamic_index_in_dim(self.gaps, noise[1], keepdims=False)
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        draw, segment = noise
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
         mean, gap = (
-            lax.dynamic_slice(x, (segment, arm), (1, 1), allow_negative_indices=False)[0, 0]
+            lax.dynamic_slice(x, (scene.hidden, arm), (1, 1), allow_negative_indices=False)[0, 0]
             for x in (self.levels, self.gaps)
         )
-        reward = (draw < mean).astype(jnp.float32)
-        return None, Outcome(reward, gap, at(self.best, segment) - reward)
+        reward, best = (draw < mean).astype(jnp.float32), at(self.best, scene.hidden)
+        return None, Outcome(reward, regret=gap, realized_regret=best - reward)
+
+    def plateau(self, round: Array) -> Plateau:
+        until = jnp.where(self.starts > round, self.starts, checks.NEVER).min()
+        segment = ((self.starts > 0) & (self.starts <= round)).sum(dtype=jnp.int32)
+        means, gaps, best = at((self.levels.T, self.gaps.T, self.best), segment)
+        return Plateau(means, gaps, best, None, until)
+
+    def ignores_padding(self) -> bool:
+        return True
 
 
 class DriftingArms(Arms):
@@ -61,25 +66,25 @@ class DriftingArms(Arms):
     first_means: Float[Array, " arm"]
     steps: Float[Array, " arm"]
 
-    paddable: ClassVar[bool] = True
-
     def start(self, key: PRNGKeyArray) -> Array:
         return jnp.asarray(self.first_means, jnp.float32)
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Array, Array]:
-        """With a key for the moves: drawn ahead, they would take many times the arms' memory."""
-        return uniform(key), shifted(key, 1, 0)
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        """Leave the moves as a key: drawn ahead, they would take many times the arms' memory."""
+        return None, (uniform(key), shifted(key, 1, 0))
 
-    def means_in(self, world: Array, noise: Any) -> Array:
-        return world
+    def show(self, world: Array, drawn: None, round: Array) -> Scene:
+        return Scene(world)
 
-    def pull(self, world: Array, noise: Any, arm: Array) -> tuple[Array, Outcome]:
-        draw, key = noise
-        mean, best = stored((at(world, arm), maximum(world)))
-        reward = (draw < mean).astype(jnp.float32)
+    def pull(self, world: Array, drawn: Any, scene: Scene, arm: Array) -> tuple[Array, Outcome]:
+        draw, key = drawn
+        reward = (draw < stored(at(world, arm))).astype(jnp.float32)
         moved = jnp.abs(world + self.steps * stored(normal(key, world.shape)))
         moved -= 2 * jnp.floor(moved / 2)
-        return jnp.minimum(moved, 2 - moved), Outcome(reward, best - mean, best - reward)
+        return jnp.minimum(moved, 2 - moved), Outcome(reward)
+
+    def ignores_padding(self) -> bool:
+        return True
 
 
 @stored_as("Piecewise")

@@ -1,4 +1,4 @@
-"""Environments from the user's own JAX functions."""
+"""Environments from a few JAX functions of the user's, with no class to write."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,14 +10,15 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from ..core import checks, returns
-from ..core.instance import Arms, Environment, Outcome
+from ..core.arms import Arms, Outcome, Scene
+from ..core.instance import Environment
 from ..core.problem import Problem
 from ..numerics.arrays import at
-from ..numerics.bits import key_of, shifted
-from ..numerics.statics import frozen, thawed
+from ..numerics.statics import frozen
 from .arms import Stationary
 from .fixed import UNBOUNDED, fixed
-from .functions import Held
+from .functions import Held, any_key
+from .own import environment_of, require_range
 
 Function = Callable[..., Any]
 
@@ -27,14 +28,12 @@ _ARM, _MEAN = np.int32(0), np.float32(0)
 class CustomArms(Stationary):
     reward: Function
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> PRNGKeyArray:
-        return key
+    def pull(self, world: None, key: PRNGKeyArray, scene: Scene, arm: Array) -> Any:
+        reward = self.reward(key, arm, at(self.means, arm))
+        return self._paid(returns.shaped("a reward", reward, ()), arm)
 
-    def _reward(self, noise: PRNGKeyArray, arm: Array) -> Array:
-        return returns.shaped("a reward", self.reward(noise, arm, at(self.means, arm)), ())
-
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
-        return {"reward": (_any_key(), _ARM, _MEAN)}
+    def example_arguments(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
+        return {"reward": (any_key(), _ARM, _MEAN)}
 
 
 class ContextualArms(Arms):
@@ -42,29 +41,21 @@ class ContextualArms(Arms):
     means_of: Function
     reward: Function
 
-    def noise(
-        self, key: PRNGKeyArray, round: Array, problem: Problem
-    ) -> tuple[Array, PRNGKeyArray]:
-        return jnp.asarray(self.draw_context(shifted(key, 1, 0)), jnp.float32), key
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        for_context, for_reward = super().draw_ahead(key, round, problem)
+        return jnp.asarray(self.draw_context(for_context), jnp.float32), for_reward
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return None, key
+    def show(self, world: None, context: Array, round: Array) -> Scene:
+        return Scene(self.means_of(context), context)
 
-    def context(self, noise: Any) -> Array:
-        return noise[0]
+    def pull(self, world: None, key: PRNGKeyArray, scene: Scene, arm: Array) -> Any:
+        return None, Outcome(self.reward(key, arm, at(scene.means, arm)))
 
-    def means_in(self, world: None, noise: Any) -> Array:
-        return jnp.asarray(self.means_of(noise[0]), jnp.float32)
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        means = self.means_in(world, noise)
-        return None, _outcome(self.reward(noise[1], arm, at(means, arm)), means, arm)
-
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
+    def example_arguments(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
         return {
-            "draw_context": (_any_key(),),
+            "draw_context": (any_key(),),
             "means_of": (np.zeros(problem.context_dim, np.float32),),
-            "reward": (_any_key(), _ARM, _MEAN),
+            "reward": (any_key(), _ARM, _MEAN),
         }
 
 
@@ -74,30 +65,20 @@ class StatefulArms(Arms):
     step: Function
 
     def start(self, key: PRNGKeyArray) -> Any:
-        return frozen(self.init(key))
+        return self.init(key)
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> PRNGKeyArray:
-        return key
+    def show(self, world: Any, key: PRNGKeyArray, round: Array) -> Scene:
+        return Scene(self.means_of(world))
 
-    def means_in(self, world: Any, noise: Any) -> Array:
-        return jnp.asarray(self.means_of(thawed(world)), jnp.float32)
-
-    def pull(self, world: Any, noise: PRNGKeyArray, arm: Array) -> tuple[Any, Outcome]:
-        returned = self.step(thawed(world), noise, arm)
+    def pull(self, world: Any, key: PRNGKeyArray, scene: Scene, arm: Array) -> Any:
+        returned = self.step(world, key, arm)
         if not isinstance(returned, tuple) or len(returned) != 2:
             raise ValueError("the environment's step must return a pair, (state, reward)")
-        after = returns.like(world, returned[0], "the environment's step")
-        return after, _outcome(returned[1], self.means_in(world, noise), arm)
+        return returned[0], Outcome(returned[1])
 
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
-        key = _any_key()
-        world = jax.eval_shape(lambda key: self.start(key), key)
-        return {"init": (key,), "means_of": (world,), "step": (world, key, _ARM)}
-
-
-def _outcome(reward: Any, means: Array, arm: Array) -> Outcome:
-    reward, best = returns.shaped("a reward", reward, ()), means.max()
-    return Outcome(reward, best - at(means, arm), best - reward)
+    def example_arguments(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
+        world = jax.eval_shape(lambda key: frozen(self.start(key)), any_key())
+        return {"init": (any_key(),), "means_of": (world,), "step": (world, any_key(), _ARM)}
 
 
 def custom(
@@ -113,32 +94,25 @@ def custom(
 
     With `context`, a JAX function from a key to a vector, `means` is a function of that vector.
     """
-    _require_range(reward_range)
+    require_range(reward_range)
     _require_function("reward", reward, "key, arm, mean")
-    settings = {
+    settings: dict[str, Any] = {
         "kind": "custom",
         "reward": reward,
         "reward_range": reward_range,
         "context": context,
+        "means": means if callable(means) else checks.array("means", means, 1),
     }
     if callable(means) != (context is not None):
         raise TypeError("give context= if, and only if, means is a function of the context")
-    arms: Arms
     if callable(means) and context is not None:
-        example = jax.eval_shape(lambda: context(jax.random.key(0)))
-        shapes = example.shape, jax.eval_shape(Held(means), example).shape
-        if tuple(map(len, shapes)) != (1, 1):
-            raise ValueError(f"context and means must return vectors, not the shapes {shapes}")
-        arms = ContextualArms(*map(Held, (context, means, reward)))
-        (dim,), (n_arms,) = shapes
-    else:
-        means = checks.array("means", means, 1)
-        inside = (means >= reward_range[0]) & (means <= reward_range[1])
-        checks.everywhere("means", means, inside, "lie in reward_range")
-        arms, dim, n_arms = CustomArms.of(means, Held(reward)), 0, len(means)
-    return fixed(
-        settings | {"means": means}, arms, n_arms, reward_range, clusters, names, context_dim=dim
-    )
+        contextual = ContextualArms(*map(Held, (context, means, reward)))
+        return environment_of(settings, contextual, clusters, reward_range, names)
+    values = settings["means"]
+    inside = (values >= reward_range[0]) & (values <= reward_range[1])
+    checks.everywhere("means", values, inside, "lie in reward_range")
+    arms = CustomArms.of(values, Held(reward))
+    return fixed(settings, arms, len(values), reward_range, clusters, names)
 
 
 def stateful(
@@ -159,30 +133,14 @@ def stateful(
         means: `means(state)` gives each arm's mean.
         step: `step(state, key, arm)` gives the next state and the reward.
     """
-    _require_range(reward_range)
     _require_function("init", init, "key")
     _require_function("means", means, "state")
     _require_function("step", step, "state, key, arm")
-    arms, key = StatefulArms(*map(Held, (init, means, step))), _any_key()
-    shape = jax.eval_shape(lambda key: arms.means_in(arms.start(key), None), key).shape
-    if len(shape) != 1:
-        raise ValueError(
-            f"means must return a vector, with a mean for each arm, not the shape {shape}"
-        )
-    jax.eval_shape(lambda key, arm: arms.pull(arms.start(key), key, arm), key, _ARM)
     settings = {"kind": "stateful", "init": init, "means": means, "step": step}
-    return fixed(
-        settings | {"reward_range": reward_range}, arms, shape[0], reward_range, clusters, names
+    arms = StatefulArms(*map(Held, (init, means, step)))
+    return environment_of(
+        settings | {"reward_range": reward_range}, arms, clusters, reward_range, names
     )
-
-
-def _any_key() -> Any:
-    return jax.eval_shape(lambda: key_of(0, 0))
-
-
-def _require_range(reward_range: Any) -> None:
-    if np.shape(reward_range) != (2,) or not reward_range[0] <= reward_range[1]:
-        raise ValueError(f"reward_range must be a pair (low, high), got {reward_range!r}")
 
 
 def _require_function(name: str, function: Any, parameters: str) -> None:

@@ -15,7 +15,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..core import checks
-from ..core.instance import Arms, Environment, Instance, Names
+from ..core.arms import Arms
+from ..core.instance import Environment, Instance, Names
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
 from ..core.tree import build

@@ -9,21 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..core.instance import Arms
+from ..core.arms import Arms
 from ..core.problem import Problem
 from ..numerics import digests, jaxprs
+from ..numerics.bits import key_of
 
 
 @dataclasses.dataclass(frozen=True)
 class _Known:
-    """Compared by `name` alone."""
+    """Two of these are equal if their names are."""
 
     name: Any
     thing: Any = dataclasses.field(compare=False)
 
 
 class Held(eqx.Module):
-    """A function that all seeds share. It has no leaves, even if the function is a pytree."""
+    """This holds a function that all seeds share. It has no leaves, even if the function has."""
 
     known: _Known = eqx.field(static=True)
 
@@ -36,7 +37,7 @@ class Held(eqx.Module):
 
 
 class _Traced(eqx.Module):
-    """A function as its program, which seeds share, and the numbers in it, which may differ."""
+    """This holds a function as its program, which seeds share, and its numbers, which differ."""
 
     known: _Known = eqx.field(static=True)
     numbers: list[Any]
@@ -51,8 +52,13 @@ class _Traced(eqx.Module):
         return jax.tree.unflatten(results, values)
 
 
+def any_key() -> Any:
+    """Return the shape and dtype of a key."""
+    return jax.eval_shape(lambda: key_of(0, 0))
+
+
 def traced(arms: Arms, problem: Problem) -> Arms:
-    """Arms in one row, with each function replaced by what it computes."""
+    """Replace each function of arms in one row by what it computes."""
 
     def trace(name: str, args: tuple[Any, ...]) -> _Traced:
         function = getattr(arms, name)
@@ -67,7 +73,7 @@ def traced(arms: Arms, problem: Problem) -> Arms:
         known = _Known(digest, (jaxpr, jax.tree.structure(shapes)))
         return _Traced(known, [np.asarray(x)[None] for x in numbers])
 
-    examples = arms.examples(problem)
+    examples = arms.example_arguments(problem)
     arms = dataclasses.replace(arms, **{name: trace(name, args) for name, args in examples.items()})
     inner = {
         field.name: traced(part, problem)

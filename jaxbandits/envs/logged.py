@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..core.instance import Arms, Outcome
+from ..core.arms import Arms, Outcome, Scene
 from ..core.problem import Problem
 from ..numerics.arrays import at
 from ..numerics.draws import uniform
@@ -17,7 +17,6 @@ _NO_MATCH = -1
 class _Row(NamedTuple):
     action: Int[Array, ""]  # or `_NO_MATCH`, if the row is passed over whatever is played
     reward: Float[Array, ""]
-    context: Float[Array, " dim"] | None
 
 
 class LoggedArms(Arms):
@@ -39,21 +38,21 @@ class LoggedArms(Arms):
     def start(self, key: PRNGKeyArray) -> Array:
         return jnp.int32(0)
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> _Row:
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
         columns = self.actions, self.rewards, self.contexts, self.keep
         action, reward, context, keep = at(columns, round)
         may_count = round < len(self.actions)
         if keep is not None:
             may_count &= uniform(key) < keep
-        return _Row(jnp.where(may_count, action, _NO_MATCH), reward, context)
+        return context, _Row(jnp.where(may_count, action, _NO_MATCH), reward)
 
-    def context(self, noise: _Row) -> Array | None:
-        return noise.context
+    def show(self, world: Array, context: Array | None, round: Array) -> Scene:
+        return Scene(None, context, round=world)  # type: ignore[arg-type]
 
-    def means_in(self, world: Any, noise: Any) -> Array:
-        raise ValueError("it needs the true means, which a log does not have")
-
-    def pull(self, world: Array, noise: _Row, arm: Array) -> tuple[Array, Outcome]:
-        is_kept, no_regret = arm == noise.action, jnp.float32(0)
-        outcome = Outcome(noise.reward, no_regret, no_regret, is_kept)
+    def pull(self, world: Array, row: _Row, scene: Scene, arm: Array) -> tuple[Array, Outcome]:
+        is_kept, zero = arm == row.action, jnp.float32(0)
+        outcome = Outcome(row.reward, regret=zero, realized_regret=zero, happened=is_kept)
         return world + is_kept.astype(jnp.int32), outcome
+
+    def rounds_that_happen(self, horizon: int) -> int:
+        return self.expected

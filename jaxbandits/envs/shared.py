@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ..core import checks
-from ..core.instance import Arms, Environment, Instance, Outcome
+from ..core.arms import Arms, Outcome, Scene
+from ..core.instance import Environment, Instance
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
 from ..core.sweeps import over_sweeps
-from ..numerics.argmax import maximum
 from ..numerics.arrays import at, stored
 from ..numerics.bits import key_of, shifted
 from ..numerics.draws import normal, uniform
@@ -25,7 +25,7 @@ from ..numerics.sums import dot
 from . import precision
 from .arms import BernoulliArms, GaussianArms
 from .fixed import UNBOUNDED, fixed
-from .functions import Held
+from .functions import Held, any_key
 from .wrappers.forwarding import ArmsAround, EnvironmentAround, require_environment
 
 Draw = Callable[[PRNGKeyArray], Any]
@@ -36,85 +36,68 @@ _FEATURES_STREAM = 2**21
 class SharedArms(Arms):
     """The mean is xᵀθ, for features that each round draws. With no `sd`, it is the logistic of it.
 
-    The noise holds the features' key, since a segment's features might not fit in memory.
+    Features are not drawn ahead, since those of a segment might not fit in memory.
     """
 
     draw_features: Draw
     theta: Float[Array, " feature"]
     sd: Float[Array, ""] | None
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return shifted(key, 1, 0), self.luck(key, round, problem)[1]
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return shifted(key, 1, 0), uniform(key) if self.sd is None else normal(key)
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return None, uniform(key) if self.sd is None else normal(key)
+    def show(self, world: None, key: PRNGKeyArray, round: Array) -> Scene:
+        features = _drawn(self.draw_features, key)
+        products = dot(features, self.theta)
+        means = jax.nn.sigmoid(products) if self.sd is None else products
+        return Scene(stored(means), features=features)
 
-    def features(self, noise: Any, problem: Problem) -> Array:
-        return _drawn(self.draw_features, noise[0])
-
-    def means_in(self, world: None, noise: Any) -> Array:
-        products = dot(_drawn(self.draw_features, noise[0]), self.theta)
-        return jax.nn.sigmoid(products) if self.sd is None else products
-
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        means, draw = stored(self.means_in(world, noise)), noise[1]
-        mean, best = at(means, arm), maximum(means)
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        mean = at(scene.means, arm)
         reward = (draw < mean).astype(jnp.float32) if self.sd is None else mean + self.sd * draw
-        return None, Outcome(reward, best - mean, best - reward)
+        return None, Outcome(reward)
 
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
-        return _examples()
+    def example_arguments(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
+        return {"draw_features": (any_key(),)}
 
 
 class FeaturedArms(ArmsAround):
-    """Other arms, with features that are drawn each round or, with no function, the problem's."""
+    """These arms show features that each round draws or, with no function, the problem's."""
 
     draw_features: Draw | None
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return self.inner.noise(key, round, problem), shifted(key, _FEATURES_STREAM, 0)
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        for_show, for_pull = self.inner.draw_ahead(key, round, problem)
+        return (for_show, shifted(key, _FEATURES_STREAM, 0)), for_pull
 
-    def features(self, noise: Any, problem: Problem) -> Array | None:
-        if self.draw_features is None:
-            return problem.features
-        return _drawn(self.draw_features, noise[1])
+    def show(self, world: Any, drawn: Any, round: Array) -> Scene:
+        features = None if self.draw_features is None else _drawn(self.draw_features, drawn[1])
+        return self.inner.show(world, drawn[0], round)._replace(features=features)
 
-    def examples(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
-        return {} if self.draw_features is None else _examples()
+    def example_arguments(self, problem: Problem) -> dict[str, tuple[Any, ...]]:
+        return {} if self.draw_features is None else {"draw_features": (any_key(),)}
 
 
 class WheelArms(Arms):
     radius: Float[Array, ""]
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
         area, turn = stored(uniform(shifted(key, 1, 0), (2,)))
         angle = 2 * np.pi * turn
         return jnp.sqrt(area) * jnp.stack([jnp.cos(angle), jnp.sin(angle)]), normal(key)
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return None, normal(key)
-
-    def context(self, noise: Any) -> Array:
-        return noise[0]
-
-    def means_in(self, world: None, noise: Any) -> Array:
-        (x, y), arms = noise[0], lax.iota(jnp.int32, 5)
+    def show(self, world: None, context: Array, round: Array) -> Scene:
+        (x, y), arms = context, lax.iota(jnp.int32, 5)
         owner = 1 + 2 * (x < 0).astype(jnp.int32) + (y < 0).astype(jnp.int32)
         pays = (arms == owner) & (x * x + y * y > self.radius * self.radius)
-        return jnp.where(pays, 50, np.array([1.2, 1, 1, 1, 1], np.float32))
+        return Scene(stored(jnp.where(pays, 50, np.array([1.2, 1, 1, 1, 1], np.float32))), context)
 
-    def pull(self, world: None, noise: Any, arm: Array) -> tuple[None, Outcome]:
-        means, error = stored(self.means_in(world, noise)), 0.01 * noise[1]
-        gap = means.max() - at(means, arm)
-        return None, Outcome(at(means, arm) + error, gap, gap - error)
+    def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
+        return None, Outcome(at(scene.means, arm) + 0.01 * draw)
 
 
 def _drawn(draw: Draw, key: PRNGKeyArray) -> Array:
     return stored(jnp.asarray(draw(key), jnp.float32))
-
-
-def _examples() -> dict[str, tuple[Any, ...]]:
-    return {"draw_features": (jax.eval_shape(lambda: key_of(0, 0)),)}
 
 
 @stored_as("WithFeatures")
@@ -197,7 +180,7 @@ def with_features(env: Environment, features: ArrayLike | Draw) -> Environment:
 
 
 def _rows(features: Any) -> np.ndarray:
-    """The features, or one draw of them."""
+    """Return the features, or one draw of them."""
     if not callable(features):
         return checks.array("features", features, 2)
     try:

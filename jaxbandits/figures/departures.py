@@ -11,8 +11,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from .. import policies, random
 from ..core.nodes import Node, Turn
+from ..core.policy import Policy
 from ..core.problem import Problem
-from ..core.protocols import Policy
 from ..core.stored_names import stored_as
 from ..policies.rule import Rule
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from .. import envs, policies
 from ..core import checks
-from ..core.protocols import Policy
+from ..core.policy import Policy
 from ..engine.simulate import compile_ahead, simulate
 from ..engine.sweep import Sweep, sweep
 from . import departures

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from ..core.choice import NO_ACTION
 from ..core.problem import Problem
 from ..core.signals import MEANINGS
 from ..numerics.arrays import at, choose, stored
@@ -25,25 +26,16 @@ class Fault(NamedTuple):
     def none(cls) -> "Fault":
         return cls(jnp.int32(0), jnp.int32(0), jnp.float32(0))
 
-    def or_first_in(self, steps: Step, rounds: Array, problem: Problem) -> "Fault":
-        low, high = problem.reward_range
-        sound = (steps.action >= 0) & (steps.action < problem.n_real)
-        sound &= (steps.reward >= low) & (steps.reward <= high)
-        actions, rewards = steps.action, steps.reward
-        if problem.places:  # the first faulty place stands for its round
-            first = jnp.argmin(sound, axis=1, keepdims=True)
-            actions, rewards, sound = (
-                jnp.take_along_axis(x, first, axis=1)[:, 0] for x in (actions, rewards, sound)
-            )
-        sound &= jnp.isfinite(steps.realized_regret)
-        size = len(rounds)
-        places = jnp.where(sound | (rounds >= problem.horizon), size, lax.iota(jnp.int32, size))
-        first = stored(places).min()
-        found = Fault(*at((rounds + 1, actions, rewards), first))
-        return choose((self.round == 0) & (first < size), found, self)
+    @classmethod
+    def signalled(cls, happens: Array, round: Array, code: int) -> "Fault":
+        """Make a fault with this signal in this round, counted from 0, if it happens."""
+        return cls(jnp.where(happens, round + 1, 0), jnp.int32(code), jnp.float32(0))
+
+    def or_else(self, later: "Fault") -> "Fault":
+        return choose(self.round == 0, later, self)
 
     def explain(self, problem: Problem) -> str:
-        """What the policy did or met. The arguments are on the host."""
+        """Say what the policy did or met. The arguments are on the host."""
         action, (low, high) = int(self.action), problem.reward_range
         if action in MEANINGS:
             return MEANINGS[action]
@@ -53,3 +45,19 @@ class Fault(NamedTuple):
             declared = f"the declared range [{low:g}, {high:g}]"
             return f"got the reward {self.reward:g} from arm {action}, outside {declared}"
         return f"met a reward or a mean that is not finite on arm {action}"
+
+
+def first_fault(steps: Step, rounds: Array, problem: Problem, horizon: int) -> Fault:
+    actions, rewards, (low, high) = steps.action, steps.reward, problem.reward_range
+    sound = (actions >= 0) & (actions < problem.n_real) & (rewards >= low) & (rewards <= high)
+    if actions.ndim > 1:  # the first faulty place stands for its round
+        sound |= (actions == NO_ACTION) & problem.sleeps
+        first = jnp.argmin(sound, axis=1, keepdims=True)
+        actions, rewards, sound = (
+            jnp.take_along_axis(x, first, axis=1)[:, 0] for x in (actions, rewards, sound)
+        )
+    sound &= jnp.isfinite(steps.realized_regret)
+    size = len(rounds)
+    first = stored(jnp.where(sound | (rounds >= horizon), size, lax.iota(jnp.int32, size))).min()
+    round, action, reward = at((rounds + 1, actions, rewards), first)
+    return Fault(jnp.where(first < size, round, 0), action, reward)

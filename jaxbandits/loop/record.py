@@ -1,7 +1,7 @@
 """What is kept of a run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,70 +9,86 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
-from ..core.problem import Problem
-from ..core.protocols import Feedback, Policy
+from ..core.arms import Arms
+from ..core.observations import Feedback
 from ..numerics.arrays import revise
-from ..numerics.statics import thawed
 from ..numerics.sums import Sum
+from .actor import Actor
 from .faults import Fault
-from .findings import Findings
-from .randomness import Draws
-from .round import Carry
-
-if TYPE_CHECKING:
-    from .run import Run
+from .round import Event, Step
 
 Metrics = dict[str, Callable[[Any], Any]]
 
 
+class Findings(eqx.Module):
+    """Findings are what a run has found out, where the question is not its regret.
+
+    A subclass stands for one question.
+    """
+
+    meanings: ClassVar[dict[str, str]]  # of the variables that it gives the result
+    by_arm: ClassVar[tuple[str, ...]] = ()  # those that have an entry for each arm
+
+    @classmethod
+    def blank(cls, n_arms: int) -> "Findings":
+        raise NotImplementedError
+
+    def after(self, event: Event, actor: Actor, arms: Arms) -> "Findings":
+        """Take in a round, which may lie past the horizon or past the findings' completion."""
+        raise NotImplementedError
+
+    def is_complete(self) -> Array:
+        """Say whether later rounds can add nothing."""
+        return jnp.bool_(False)
+
+    def variables(self) -> dict[str, Any]:
+        """Return the result's variables. Arrays are on the host, with a first axis over runs."""
+        raise NotImplementedError
+
+
 class Recording(NamedTuple):
-    """What is static about the runs of a call."""
+    """A recording holds what is static about the runs of a call."""
 
     horizon: int
     n_records: int
     series: tuple[str, ...]  # the fields of `Step` to keep
     pulls: bool
     question: type[Findings] | None = None
-
-    @property
-    def bytes_per_arm(self) -> int:
-        """In the log of a run."""
-        return 12 * self.pulls + (self.question.bytes_per_arm if self.question else 0)
+    is_unbroken: bool = False  # then a run never pauses, and keeps every round
 
     @property
     def segment(self) -> int:
-        """Rounds in a segment: whole vectors of them. The last may pass the horizon, unrecorded."""
+        """The rounds in a segment, which fill whole vectors. The last may pass the horizon."""
+        if self.is_unbroken:
+            return self.horizon
         return 64 if self.horizon > 256 else min(self.horizon, 16)
 
     @property
     def n_segments(self) -> int:
         return -(-self.horizon // self.segment)
 
-    def blank(self, name: str, problem: Problem) -> Array:
-        places = (problem.places,) * bool(problem.places)
-        lead = {"context": (problem.context_dim,), "action": places, "reward": places}.get(name, ())
-        dtype = jnp.int32 if name in ("action", "best_pulls") else jnp.float32
-        return jnp.zeros((*lead, self.n_records), dtype)
-
 
 class Tally(NamedTuple):
-    """By arm, of the pulls that were seen."""
+    """A tally counts, for each arm, the pulls that were seen and their rewards."""
 
     pulls: Int[Array, " arm"]
     totals: Sum
 
-    def plus(self, feedback: Feedback, counts: Array) -> "Tally":
+    def plus(self, pulls: Array, totals: Array) -> "Tally":
+        return Tally(self.pulls + pulls, self.totals.plus(totals))
+
+    def after(self, feedback: Feedback, counts: Array) -> "Tally":
         def add(tally: Tally, pull: tuple[Array, Array, Array]) -> tuple[Tally, None]:
             arm, reward, seen = pull
-            pulls, reward = seen.astype(jnp.int32), jnp.where(seen, reward, 0)
-            return revise(tally, arm, lambda x: Tally(x.pulls + pulls, x.totals.plus(reward))), None
+            own = seen.astype(jnp.int32), jnp.where(seen, reward, 0)
+            return revise(tally, arm, lambda old: old.plus(*own)), None
 
         pulls = feedback.action, feedback.reward, feedback.valid & counts
         return (lax.scan(add, self, pulls) if feedback.action.ndim else add(self, pulls))[0]
 
 
-class Log(NamedTuple):
-    """Series and metrics have the recorded rounds on their last axis."""
+class Journal(NamedTuple):
+    """A journal holds all that is kept of a run. Recorded rounds lie along the last axis."""
 
     series: dict[str, Array]
     metrics: dict[str, Array]
@@ -81,34 +97,35 @@ class Log(NamedTuple):
     findings: Findings | None
 
     @classmethod
-    def blank(cls, run: "Run", measured: dict[str, Array]) -> "Log":
-        recording, problem = run.recording, run.instance.problem
-        size = problem.n_arms
+    def blank(cls, recording: Recording, actor: Actor, measured: dict[str, Array]) -> "Journal":
+        size, shape = actor.problem.n_arms, actor.seating.shape
+        shapes = {"context": (actor.problem.context_dim,), "action": shape, "reward": shape}
+
+        def series(name: str) -> Array:
+            dtype = jnp.int32 if name in ("action", "best_pulls") else jnp.float32
+            return jnp.zeros((*shapes.get(name, ()), recording.n_records), dtype)
+
         return cls(
-            {name: recording.blank(name, problem) for name in recording.series},
+            {name: series(name) for name in recording.series},
             jax.tree.map(lambda x: jnp.zeros((*x.shape, recording.n_records), x.dtype), measured),
             Tally(jnp.zeros(size, jnp.int32), Sum.zero((size,))) if recording.pulls else None,
             Fault.none(),
             recording.question.blank(size) if recording.question else None,
         )
 
-    def after_round(self, run: "Run", carry: Carry, feedback: Feedback, draws: Draws) -> "Log":
-        tally, findings = self.tally, self.findings
-        if tally is not None:
-            tally = tally.plus(feedback, draws.round < run.recording.horizon)
-        if findings is not None:
-            findings = findings.after_round(run, carry, feedback, draws)
-        return self._replace(tally=tally, findings=findings)
+    def but_series(self) -> "Journal":
+        return self._replace(series={})
 
-    def is_complete(self) -> Array | None:
-        """Whether later rounds can add nothing to it, or None if they always do."""
-        return None if self.findings is None else self.findings.is_complete()
+    def series_of(self, step: Step) -> dict[str, Array]:
+        return {name: getattr(step, name) for name in self.series}
 
 
-def measure(metrics: Metrics, policy: Policy, state: Any, problem: Problem) -> dict[str, Array]:
+def measure(metrics: Metrics, actor: Actor, state: Any) -> dict[str, Array]:
     def one(name: str) -> Array:
         try:
-            value = metrics[name](policy._watched(thawed(state), problem))
+            value = metrics[name](
+                actor.seating.shown_to_metrics(actor.policy, state, actor.problem)
+            )
         except (AttributeError, KeyError, IndexError, TypeError) as error:
             if isinstance(error, jax.errors.JAXTypeError):
                 raise

@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from ..core import checks
 from ..core.instance import Instance
-from ..core.protocols import as_policy
+from ..core.wrapper import as_policy
 from ..numerics.arrays import on_device
 from ..numerics.bits import key_of, words_of_seeds
 from ..numerics.statics import thawed
-from . import randomness, stretches
+from . import driver
+from .actor import Actor
 from .record import Recording
-from .round import Carry, Step, begin, play
+from .round import Step
 from .run import Run
 
 _SERIES = "action", "reward", "regret", "realized_regret", "best_pulls"
@@ -25,7 +26,7 @@ _SERIES = "action", "reward", "regret", "realized_regret", "best_pulls"
 def rollout(
     policy: Any, instance: Instance, key: PRNGKeyArray | int, *, horizon: int
 ) -> tuple[Any, Step]:
-    """One run, as a pure function for your own `jit`, `vmap` or `grad`.
+    """Play one run, as a pure function for your own `jit`, `vmap` or `grad`.
 
     With `env.instance(seed)` and `jax.random.key(seed)` it is the run that `simulate` makes. JAX
     keeps only 32 bits of a seed, so give a larger one as it is, in the key's place. Nothing that
@@ -34,6 +35,12 @@ def rollout(
     Returns:
         The policy's last state, and a record of arrays over the rounds: `action`, `reward`,
         `context`, and the running totals `regret`, `realized_regret` and `best_pulls`.
+
+    Example:
+        >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
+        >>> state, steps = jb.rollout(jb.policies.ts(), env.instance(0), 0, horizon=100)
+        >>> steps.action.shape
+        (100,)
     """
     horizon = checks.integer("horizon", horizon, high=checks.MAX_ROUNDS)
     if not isinstance(instance, Instance):
@@ -43,19 +50,13 @@ def rollout(
     if (tree := instance.problem.tree) is not None and isinstance(tree.size, np.ndarray):
         instance = instance._with(tree=tree._measured())  # it was widened, to be stacked
     policy, instance = on_device((as_policy(policy), instance._with(horizon=horizon)))
-    seed = _as_key(key)
-
-    def one_round(carry: Carry, round: Array) -> tuple[Carry, Step]:
-        return play(policy, instance, carry, randomness.draw(instance, seed, round))[:2]
-
-    carry, rounds = begin(policy, instance, seed), lax.iota(jnp.int32, horizon)
-    recording = Recording(horizon, horizon, _SERIES, pulls=False)
-    run = Run(policy, instance, seed, {}, recording, jnp.append(rounds + 1, checks.NEVER))
-    if stretches.can_play(run, carry.state):
-        carry, log = run.advance(run.begin(), jnp.int32(0), jnp.int32(recording.n_segments))
-        return thawed(carry.state), Step(context=None, **log.series)
-    carry, steps = lax.scan(one_round, carry, rounds)
-    return thawed(carry.state), steps
+    names = *_SERIES, *["context"] * bool(instance.problem.context_dim)
+    recording = Recording(horizon, horizon, names, pulls=False, is_unbroken=True)
+    record = jnp.append(lax.iota(jnp.int32, horizon) + 1, checks.NEVER)
+    run = Run(Actor.on(policy, instance), instance.arms, _as_key(key), {}, recording, record)
+    carry, journal = driver.advance(run, driver.begin(run), 0, 1)
+    series = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), journal.series)
+    return thawed(carry.state), Step(**{"context": None} | series)
 
 
 def _as_key(key: Any) -> PRNGKeyArray:

@@ -1,29 +1,24 @@
 """One round of one run."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..core.instance import Instance
-from ..core.problem import Problem
-from ..core.protocols import Feedback, Obs, Policy
-from ..envs.logged import LoggedArms
-from ..numerics.arrays import choose, stored, when
+from ..core.arms import Arms, Scene, with_regret
+from ..core.observations import Feedback
+from ..core.signals import signal
+from ..numerics.arrays import stored
 from ..numerics.sums import Sum
-from ..policies.rule import Rule
-from ..policies.rules.simple import Oracle
-from ..policies.structures.descent import Descent
-from . import acting, randomness
-from .inbox import Inbox, deliver
+from .actor import Actor, letter_of
 from .randomness import Draws
+
+_BAD_DELAY = signal("met a delay that is negative or NaN")
 
 
 class Step(eqx.Module):
-    """What happened in a round. `regret`, `realized_regret` and `best_pulls` are running totals."""
+    """A step records a round. `regret`, `realized_regret` and `best_pulls` are running totals."""
 
     action: Int[Array, "*place"]
     reward: Float[Array, "*place"]
@@ -33,77 +28,60 @@ class Step(eqx.Module):
     best_pulls: Int[Array, ""]
 
 
-class Carry(NamedTuple):
-    state: Any  # the policy's
-    world: Any  # the environment's
-    inbox: Any  # an `Inbox`, or the `Backlog` of a run that is played in stretches
+class Totals(NamedTuple):
     regret: Sum
     realized_regret: Sum
     best_pulls: Int[Array, ""]
 
+    @classmethod
+    def zero(cls) -> "Totals":
+        return cls(Sum.zero(), Sum.zero(), jnp.int32(0))
 
-def play(
-    policy: Policy, instance: Instance, carry: Carry, draws: Draws
-) -> tuple[Carry, Step, Feedback]:
-    """Also this round's own feedback, whenever the policy may get it."""
-    problem, arms, noise = acting.opened(_as_met(instance).problem), instance.arms, draws.noise
-    if is_log := isinstance(arms, LoggedArms):  # its clock counts the rows that were kept
-        draws = draws._replace(round=carry.world)
+    def plus(self, regret: Any, realized_regret: Any, best_pulls: Array) -> "Totals":
+        regrets = self.regret.plus(regret), self.realized_regret.plus(realized_regret)
+        return Totals(*regrets, self.best_pulls + best_pulls)
 
-    # The environment shows a context, and the policy acts.
-    means = arms.merits(carry.world, noise) if type(policy) is Oracle else None
-    features = arms.features(noise, problem)
-    obs = Obs(
-        draws.round, arms.context(noise), carry.inbox.latest, problem, means, features=features
-    )
-    state, action, probability = acting.act(policy, carry.state, draws.key, obs)
+    def step(self, action: Array, reward: Array, context: Array | None) -> Step:
+        regrets = self.regret.value, self.realized_regret.value
+        return Step(action, reward, context, *regrets, self.best_pulls)
+
+
+class Carry(NamedTuple):
+    state: Any  # the policy's
+    world: Any  # the environment's
+    inbox: Any  # the feedback that is on its way, in the form that the kind of span keeps it
+    totals: Totals
+
+
+class Event(NamedTuple):
+    """An event is a round just played, for those who watch a run."""
+
+    round: Int[Array, ""]
+    key: PRNGKeyArray  # the policy's
+    scene: Scene
+    feedback: Feedback  # of this round, whenever the policy may get it
+    state: Any  # the policy's, after the round
+
+
+def play(actor: Actor, arms: Arms, carry: Carry, draws: Draws) -> tuple[Carry, Step, Event]:
+    # The environment shows a scene, and the policy acts.
+    scene = arms.show(carry.world, draws.for_show, draws.round)
+    obs = actor.observe(carry.inbox, draws.round, scene)
+    state, choice = actor.choose(carry.state, draws.key, obs)
 
     # The environment pays and moves on. A faulty action is reported, and not followed.
-    arm = jnp.clip(action, 0, problem.n_real - 1)
-    world, outcome = arms.pull(carry.world, noise, arm)
-    reward, gap, shortfall, seen = stored(outcome)
+    action, arm = choice.action, jnp.clip(choice.action, 0, actor.problem.n_real - 1)
+    world, outcome = arms.pull(carry.world, draws.for_pull, scene, arm)
+    outcome = stored(with_regret(outcome, scene, arm))
+    if actor.problem._has_own_delays:
+        action = jnp.where(outcome.delay < 0, _BAD_DELAY, action)
 
     # The feedback that is due reaches the policy.
-    feedback = acting.feedback_of(obs, arm, reward, probability, seen)
-    if is_log:  # a row that is not kept never happened
-        kept = choose(seen, state, carry.state), carry.inbox
-        state, inbox = when(seen, lambda x: deliver(policy, x[0], x[1], feedback, problem), kept)
-    else:
-        state, inbox = deliver(policy, state, carry.inbox, feedback, problem)
+    letter = letter_of(obs, choice._replace(action=arm), outcome)
+    state, inbox = actor.hear(carry.state, state, carry.inbox, letter, outcome)
 
-    regret, realized = carry.regret.plus(gap), carry.realized_regret.plus(shortfall)
-    best_pulls = carry.best_pulls + (gap == 0).astype(jnp.int32)
-    step = Step(action, reward, obs.context, regret.value, realized.value, best_pulls)
-    return Carry(state, world, inbox, regret, realized, best_pulls), step, feedback
-
-
-def begin(policy: Policy, instance: Instance, seed: PRNGKeyArray) -> Carry:
-    state, inbox = begin_policy(policy, _as_met(instance).problem, seed)
-    world = instance.arms.start(randomness.world_key(seed))
-    return Carry(state, world, inbox, Sum.zero(), Sum.zero(), jnp.int32(0))
-
-
-def _as_met(instance: Instance) -> Instance:
-    """On a log, a policy that is tuned by the horizon is told how many rows it can expect."""
-    arms = instance.arms
-    return instance._with(horizon=arms.expected) if isinstance(arms, LoggedArms) else instance
-
-
-def begin_policy(policy: Policy, problem: Problem, seed: PRNGKeyArray) -> tuple[Any, Inbox]:
-    problem = acting.opened(problem)
-    state = acting.first_state(policy, problem, seed)
-    has_probability = _gives_probability(policy, state, problem, seed)
-    return state, Inbox.empty(problem, has_probability=has_probability)
-
-
-def _gives_probability(policy: Policy, state: Any, problem: Problem, key: PRNGKeyArray) -> bool:
-    """Only a trace can tell. A policy that reads its last probability needs one to be traced."""
-    if problem.places or type(policy) is Oracle:
-        return False
-    rule = policy.rule if type(policy) is Descent else policy
-    if isinstance(rule, Rule) and not rule._overrides():  # spare the commonest the trace
-        return rule is policy and rule._learns_together
-    blank = Inbox.empty(dataclasses.replace(problem, timing=None), has_probability=True).latest
-    features = jnp.zeros((problem.n_arms, problem.feature_dim)) if problem.feature_dim else None
-    obs = Obs(blank.round, blank.context, blank, problem, features=features)
-    return jax.eval_shape(lambda: acting.act(policy, state, key, obs).probability) is not None
+    is_best = (outcome.regret == 0) & (True if outcome.happened is None else outcome.happened)
+    totals = carry.totals.plus(outcome.regret, outcome.realized_regret, is_best.astype(jnp.int32))
+    step = totals.step(action, outcome.reward, scene.context)
+    event = Event(draws.round, draws.key, scene, letter.feedback, state)
+    return Carry(state, world, inbox, totals), step, event

@@ -1,102 +1,169 @@
 """Rules: a score for each node, where a node is an arm or a cluster."""
 
 import abc
+import dataclasses
 from typing import Any, ClassVar
 
 import jax
+import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.nodes import Node, Rivals, Turn
+from ..core.observations import Feedback, Obs
+from ..core.policy import PLAYING, Policy, parts_of, takes_key
 from ..core.problem import Problem
-from ..core.protocols import Feedback, Obs, Policy
+from ..core.stored_names import STORED_NAMES
+from ..numerics import digests
+from ..numerics.bits import key_of
 from ..numerics.statics import frozen
-from .memories.base import Memory
-from .structures.flat import Ledger, Structure
+from .structures import shares
+from .structures.flat import Memory, Structure
+from .structures.ledger import Ledger
 
 
-class Rule(Policy):
-    """A policy that scores each arm and plays the best. It also works on trees and in filters.
+class Structured(Policy):
+    """This is a policy that plays a rule through a structure, with a ledger as its state."""
+
+    @abc.abstractmethod
+    def _structure(self, problem: Problem) -> Structure: ...
+
+    def init(self, problem: Problem) -> Ledger:
+        for rule in parts_of(self, Rule)[:1]:
+            rule._require_sound_parts()
+        return self._structure(problem).start()
+
+    def select(self, state: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
+        key = self._key_to_score(key, obs)
+        return self._structure(obs.problem).select(frozen(state), key, obs)
+
+    def update(self, state: Ledger, feedback: Feedback, problem: Problem) -> Ledger:
+        return self._structure(problem).update(frozen(state), feedback)
+
+    def shown_to_metrics(self, state: Any, problem: Problem) -> Any:
+        is_own = isinstance(state, Ledger)
+        return self._structure(problem).arms_in_order(frozen(state)) if is_own else state
+
+    def ignores_padding(self, problem: Problem) -> bool:
+        """Trust the package's rules. Any other must trace alike with one more arm of padding."""
+        if all(type(rule) in STORED_NAMES for rule in parts_of(self, Rule)):
+            return True
+        available: Any = np.append(problem.available, False)
+        wider = dataclasses.replace(problem, available=available)
+        first, second = (parts_of(self, Rule)[0]._digest(x) for x in (problem, wider))
+        return first is not None and first == second
+
+    def is_sealed(self) -> bool:
+        return True
+
+    def offers_all_arms(self) -> bool:
+        return True
+
+    def _key_to_score(self, key: PRNGKeyArray, obs: Obs) -> PRNGKeyArray:
+        return key
+
+
+class Rule(Structured):
+    """A rule scores each arm and plays the best. It also works on trees and in filters.
 
     Write `score` for a single node, in scalars. Counts and reward sums are kept for you; for
     anything more, add `start` and `learn`.
 
-    ```python
-    class Optimist(jb.Rule):
-        bonus: float = 1.0
-
-        def score(self, node, key, turn):
-            return node.mean + self.bonus / jnp.sqrt(node.count)
-    ```
+    Example:
+        >>> class Optimist(jb.Rule):
+        ...     bonus: float = 1.0
+        ...     def score(self, node, key, turn):
+        ...         return node.mean + self.bonus / jnp.sqrt(node.count)
+        >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), Optimist(), horizon=3)
+        >>> sorted(run["action"].values.tolist())
+        [0, 1, 2]
     """
 
-    _ignores_padding: ClassVar[bool] = True
+    _RESTS_ON: ClassVar[dict[str, tuple[str, ...]]] = {
+        "_exact_chances": ("score",),
+        "_integrated_chances": ("score",),
+    }
     _learns_together: ClassVar[bool] = False  # see `SoftmaxRule`
 
     @abc.abstractmethod
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> ArrayLike:
-        """The node's score. `key` is the node's own, and new in each round."""
+        """Return the node's score. `key` is the node's own, and new in each round."""
 
     def start(self, problem: Problem) -> Any:
-        """A node's `state` before its first pull. A parameter named `key` gets the node's own."""
+        """Return a node's first `state`. A parameter named `key` is given the node's own."""
 
     def learn(self, node: Node, reward: Array, context: Array | None) -> Any:
-        """A node's `state` after a pull, which `node` does not yet count."""
+        """Return a node's `state` after a pull, which `node` does not yet count."""
         return node.state
 
-    def init(self, problem: Problem) -> Ledger:
-        return Structure(self, problem).start()
+    def is_one_flat_rule(self) -> bool:
+        return True
 
-    def select(self, state: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
-        return Structure(self, obs.problem).select(frozen(state), key, obs)
+    def known_chances(self, state: Ledger, obs: Obs) -> Array | None:
+        return self._exact_chances(state, obs)
 
-    def update(self, state: Ledger, feedback: Feedback, problem: Problem) -> Ledger:
-        return Structure(self, problem).update(frozen(state), feedback)
+    def plays_in_bulk(self, state: Ledger) -> bool:
+        if self._memory().forgets or self._learns_together or jax.tree.leaves(state.arms.state):
+            return False
+        has_formula = any(
+            getattr(type(self), name) is not getattr(Rule, name) for name in Rule._RESTS_ON
+        )
+        return has_formula or shares.follow_from(state.traits)
 
-    def _watched(self, state: Any, problem: Problem) -> Any:
-        is_own = isinstance(state, Ledger)
-        return Structure(self, problem).watched(frozen(state)) if is_own else state
+    def batch_shares(self, state: Ledger, obs: Obs) -> Array:
+        for formula in self._exact_chances, self._integrated_chances:
+            if (chances := formula(state, obs)) is not None:
+                return chances
+        return shares.from_trace(self._structure(obs.problem), state, obs)
 
-    def _probabilities(self, state: Ledger, obs: Obs) -> Array | None:
-        return None if self._overrides() else Structure(self, obs.problem).probabilities(state)
+    def learn_in_bulk(self, state: Ledger, pulls: Array, totals: Array, problem: Problem) -> Ledger:
+        return state.plus(pulls, totals)
 
-    def _key_for_place(self, key: PRNGKeyArray, place: Array) -> PRNGKeyArray:
-        """The same scores for every place, so that the slate holds the best of them."""
-        return super()._key_for_place(key, place) if self._learns_together else key
+    def _exact_chances(self, ledger: Ledger, obs: Obs) -> Float[Array, " arm"] | None:
+        """Return each arm's chance of the best score, where a cheap formula gives it."""
+        return None
+
+    def _integrated_chances(self, ledger: Ledger, obs: Obs) -> Float[Array, " arm"] | None:
+        """Return each arm's chance of the best score, where an integral gives it to 1e-4."""
+        return None
+
+    def _structure(self, problem: Problem) -> Structure:
+        return Structure(self, self._memory(), problem)
+
+    def _key_to_score(self, key: PRNGKeyArray, obs: Obs) -> PRNGKeyArray:
+        """Give every place of a slate the same scores, so that it holds the best of them."""
+        return obs.round_key(key)
 
     def _memory(self) -> Memory:
         return Memory()
 
-    def _chances(self, nodes: Node, available: Array, problem: Problem) -> Float[Array, " node"]:
-        raise NotImplementedError
+    def _starts_from_key(self) -> bool:
+        return any(takes_key(part.start) for part in parts_of(self, Rule))
 
-    def _learn_together(
-        self,
-        nodes: Node,
-        played: Bool[Array, " node"],
-        available: Bool[Array, " node"],
-        chances: Float[Array, " node"],
-        reward: Array,
-        problem: Problem,
-    ) -> Any:
-        """The states of all the siblings, after a pull of one that was chosen by `chances`."""
-        raise NotImplementedError
+    def _digest(self, problem: Problem) -> str | None:
+        """Name what it computes for one node of this problem."""
 
-    def _overrides(self) -> list[str]:
-        """The methods of a policy that it replaces. A structure would not call them."""
-        names = "init", "select", "update", "step"
-        return [name for name in names if getattr(type(self), name) is not getattr(Rule, name)]
+        def score() -> Any:
+            return self._structure(dataclasses.replace(problem, _key=key_of(0, 0))).score_of_one()
 
-    def _parts(self) -> list["Rule"]:
-        """It, and the rules in its fields at any depth."""
-        fields = jax.tree.leaves(self, lambda x: x is not self and isinstance(x, Rule))
-        return [self, *(part for x in fields if isinstance(x, Rule) for part in x._parts())]
+        return digests.of_program(jax.make_jaxpr(score)())
 
     def _require_sound_parts(self) -> None:
-        if not self._memory().forgets and any(part._memory().forgets for part in self._parts()):
+        forgetful = [part._memory().forgets for part in parts_of(self, Rule)]
+        if any(forgetful) and not forgetful[0]:
             raise ValueError(
                 f"{type(self).__name__} wraps a rule that forgets, and would lose its memory. "
                 "Put discounted, windowed or restarting around the wrapper"
+            )
+
+
+def require_plain(rule: Rule, caller: str, where: str) -> None:
+    """Refuse a rule that plays by methods of its own, which a structure would not call."""
+    for name in PLAYING:
+        if getattr(type(rule), name) is not getattr(Rule, name):
+            raise ValueError(
+                f"{type(rule).__name__} has its own {name}, which {caller} would not call. "
+                f"{where} a rule speaks through score, start and learn"
             )
 
 

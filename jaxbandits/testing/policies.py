@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import envs
 from ..core.instance import Environment
-from ..core.protocols import Policy, as_policy
+from ..core.policy import Policy
+from ..core.wrapper import as_policy
 from ..engine.explain import explained
 from ..engine.simulate import simulate
 from ..loop.rollout import rollout

@@ -21,7 +21,7 @@ def test_exp3_s_learns_from_the_probability_of_the_round_that_was_played():
         if (old := t - 5) >= 0:
             estimate = (np.arange(7) == arms[old]) * rewards[old] / chances[old]
             weights = weights * np.exp(0.3 * estimate / 7) + np.e * 0.01 / 7 * weights.sum()
-    ours = np.exp(np.asarray(state.state[:7]))
+    ours = np.exp(np.asarray(state.arms.state[:7]))
     np.testing.assert_allclose(ours / ours.sum(), weights / weights.sum(), rtol=1e-3)
 
 

@@ -256,9 +256,9 @@ class Edited:
 
     def init(self, problem, key):
         state = started(self.inner.init, problem, key)
-        wins = jnp.where(jnp.arange(len(state.pulls)) == 1, 90, 10)
-        edited = state.pulls + 100, state.total.value + wins.astype(jnp.float32)
-        return eqx.tree_at(lambda x: (x.pulls, x.total.value), state, edited)
+        wins = jnp.where(jnp.arange(len(state.arms.pulls)) == 1, 90, 10)
+        edited = state.arms.pulls + 100, state.arms.total.value + wins.astype(jnp.float32)
+        return eqx.tree_at(lambda x: (x.arms.pulls, x.arms.total.value), state, edited)
 
 
 class Resetting:
@@ -266,8 +266,10 @@ class Resetting:
 
     def update(self, state, feedback, problem):
         state, is_due = self.inner.update(state, feedback, problem), feedback.round % 64 == 63
-        edited = jax.tree.map(lambda x: jnp.where(is_due, 0, x), (state.pulls, state.total))
-        return eqx.tree_at(lambda x: (x.pulls, x.total), state, edited)
+        edited = jax.tree.map(
+            lambda x: jnp.where(is_due, 0, x), (state.arms.pulls, state.arms.total)
+        )
+        return eqx.tree_at(lambda x: (x.arms.pulls, x.arms.total), state, edited)
 
 
 def wrapped(policy, base, change=None):

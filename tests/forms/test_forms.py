@@ -14,7 +14,7 @@ import jaxbandits as jb
 from jaxbandits import policies as P
 
 from . import parts, plain
-from .cases import Case, generated
+from .cases import Case, around, generated
 
 pytestmark = pytest.mark.usefixtures("usual_forms")
 
@@ -106,6 +106,10 @@ CHOSEN = {
     "a guarded loop in a score": index("guarded loop", threshold="128 runs"),
     "a guarded loop in select": table(8, "int32", "mask", "guarded loop"),
     "a guarded loop beside a scatter": table(8, "int32", "at", "guarded loop"),
+    "a subclass of a rule with a formula": Case("batches of 256", parts.contrary(P.gaussian_ts())),
+    "a score in float64": index("float64", threshold="batches of 256", x64=True),
+    "an edited state": Case("512 arms", P.ts(), (around(parts.Edited),)),
+    "a variance of 0": Case("batches of 256", P.gaussian_ts(variance=0)),
 }
 
 

@@ -15,7 +15,7 @@ def test_rollout_can_be_differentiated():
     def weight(ridge):
         rule = jax.tree.map(lambda _: ridge, P.lin_ucb())
         state, _ = jb.rollout(rule, LINEAR.instance(), jax.random.key(0), horizon=5)
-        return jnp.square(state.state.weights).sum()
+        return jnp.square(state.arms.state.weights).sum()
 
     np.testing.assert_allclose(
         jax.grad(weight)(2.0), (weight(2.01) - weight(1.99)) / 0.02, rtol=0.01

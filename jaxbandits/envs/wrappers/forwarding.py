@@ -2,46 +2,43 @@
 
 from typing import Any
 
-import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from ...core.instance import Arms, Environment, Names, Outcome
+from ...core.arms import Arms, Outcome, Scene
+from ...core.choice import Seating
+from ...core.instance import Environment, Names
 from ...core.problem import Problem
 from ...core.tree import Extent
 
 
 class ArmsAround(Arms):
-    """Their noise is a pair: that of the inner arms, and their own."""
+    """These arms play as `inner` does. They claim no fast form, which a change might not keep."""
 
     inner: Arms
-
-    @property
-    def means(self) -> Any:
-        return self.inner.means  # type: ignore[attr-defined]
 
     def start(self, key: PRNGKeyArray) -> Any:
         return self.inner.start(key)
 
-    def luck(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        return self.inner.luck(key, round, problem), None
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        return self.inner.draw_ahead(key, round, problem)
 
-    def context(self, noise: Any) -> Array | None:
-        return self.inner.context(noise[0])
+    def show(self, world: Any, drawn: Any, round: Array) -> Scene:
+        return self.inner.show(world, drawn, round)
 
-    def features(self, noise: Any, problem: Problem) -> Array | None:
-        return self.inner.features(noise[0], problem)
-
-    def means_in(self, world: Any, noise: Any) -> Array:
-        return self.inner.means_in(world, noise[0])
-
-    def merits(self, world: Any, noise: Any) -> Array:
-        return self.inner.merits(world, noise[0])
-
-    def pull(self, world: Any, noise: Any, arm: Array) -> tuple[Any, Outcome]:
-        return self.inner.pull(world, noise[0], arm)
+    def pull(self, world: Any, drawn: Any, scene: Scene, arm: Array) -> tuple[Any, Outcome]:
+        return self.inner.pull(world, drawn, scene, arm)
 
     def check(self, problem: Problem, *, learning: bool) -> None:
         self.inner.check(problem, learning=learning)
+
+    def fixed_means(self) -> Any:
+        return self.inner.fixed_means()
+
+    def reacts_to_play(self) -> bool:
+        return self.inner.reacts_to_play()
+
+    def seating(self) -> Seating:
+        return self.inner.seating()
 
 
 class EnvironmentAround(Environment):
@@ -61,11 +58,6 @@ class EnvironmentAround(Environment):
 
     def _changes(self) -> tuple[int, ...]:
         return self.inner._changes()
-
-
-def holds(arms: Arms, kind: type[Arms]) -> bool:
-    """Whether they are of this kind, under any wrappers."""
-    return any(isinstance(x, kind) for x in jax.tree.leaves(arms, lambda x: isinstance(x, kind)))
 
 
 def require_environment(env: Any) -> None:

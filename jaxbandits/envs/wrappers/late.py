@@ -12,7 +12,7 @@ from ...core.sweeps import over_sweeps
 from ...core.tree import bucket
 from .forwarding import EnvironmentAround, require_environment
 
-_MOST_WAITING = 2**24
+MOST_WAITING = 2**24
 _LEAST_IN_BULK, _MOST_ARMS_IN_BULK = 256, 128
 _LEAST_BACKLOG = 64  # so that a sweep over short delays compiles once
 
@@ -32,21 +32,28 @@ class Late(EnvironmentAround):
                 raise ValueError("batched cannot take an environment that is batched already")
             delay, batch = delay + earlier.delay, earlier.batch if batch is None else batch
             backlog += earlier.backlog - 1 if not self.inner._is_regular() else _waiting(earlier)
-        backlog = bucket(max(backlog, _LEAST_BACKLOG))
-        deliveries = _deliveries(delay, batch, self._size())
-        return instance._with(timing=Timing(delay, batch, backlog, _deliveries=deliveries))
+        longest = None if earlier is None else earlier.longest
+        deliveries = _deliveries(delay, batch, self._size()) if longest is None else 0
+        timing = Timing(delay, batch, room_for(backlog), longest=longest, _deliveries=deliveries)
+        return instance._with(timing=timing)
+
+
+def room_for(n_waiting: int) -> int:
+    """Round the number of outcomes that can wait up to one of a few sizes."""
+    return bucket(max(n_waiting, _LEAST_BACKLOG))
 
 
 def _deliveries(delay: np.ndarray, batch: np.ndarray | None, n_arms: int) -> int:
-    """How many can be waiting, or 0 if a batch is as well played round by round."""
+    """Count the deliveries that can wait, or give 0 if batches are best played round by round."""
     if batch is None or batch.min() < _LEAST_IN_BULK or n_arms > _MOST_ARMS_IN_BULK:
         return 0
     return bucket(int((delay // batch).max()) + 2)
 
 
 def _waiting(timing: Timing) -> int:
-    """The most outcomes of earlier rounds that a policy can lack."""
-    return int(timing.delay[0]) + (0 if timing.batch is None else int(timing.batch[0]) - 1)
+    """Count the most outcomes of earlier rounds that can be on their way."""
+    rounds = int(timing.delay[0]) + (0 if timing.longest is None else int(timing.longest[0]))
+    return rounds + (0 if timing.batch is None else int(timing.batch[0]) - 1)
 
 
 @over_sweeps
@@ -56,7 +63,7 @@ def delayed(env: Environment, rounds: int) -> Environment:
     In round t it knows the outcomes of the rounds before t - `rounds`. Delays add up.
     """
     require_environment(env)
-    return Late(env, checks.integer("the delay, rounds,", rounds, 0, _MOST_WAITING), None)
+    return Late(env, checks.integer("the delay, rounds,", rounds, 0, MOST_WAITING), None)
 
 
 @over_sweeps
@@ -66,4 +73,4 @@ def batched(env: Environment, size: int) -> Environment:
     In round t it knows the outcomes of the rounds before t - (t mod `size`), less any delay.
     """
     require_environment(env)
-    return Late(env, 0, checks.integer("the batch's size", size, 1, _MOST_WAITING))
+    return Late(env, 0, checks.integer("the batch's size", size, 1, MOST_WAITING))

@@ -7,97 +7,126 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ...core import checks
-from ...core.instance import Environment, Instance, Outcome
+from ...core.arms import Outcome, Scene, ranking, with_regret
+from ...core.choice import Seating
+from ...core.instance import Environment, Instance
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import maximum
-from ...numerics.arrays import at, stored
+from ...numerics.arrays import at, choose, stored
 from ...numerics.bits import shifted
 from ...numerics.draws import uniform
 from ..arms import Stationary
-from ..custom import StatefulArms
-from .forwarding import ArmsAround, EnvironmentAround, holds, require_environment
+from .forwarding import ArmsAround, EnvironmentAround, require_environment
+from .places import MOST_UNROLLED, Clicks, Places
 
 _PLACES_STREAM = 2**20
-_MOST_UNROLLED = 4
 _ROUNDING = 2.0**-22  # of a sum, for each term: the best arms in another order have no gap
 
 
-class SlateArms(ArmsAround):
-    best: Float[Array, ""] | None  # the sum of the best merits, if those never change
+class _SeveralArms(ArmsAround):
+    """The world moves, and a round's delay is drawn, as if the first place alone were pulled."""
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        def luck(place: Array) -> Any:
-            return self.inner.luck(shifted(key, _PLACES_STREAM, place), round, problem)
+    size: int = eqx.field(static=True)
+    best: Float[Array, ""] | None  # the value of the best list, if that never changes
 
-        places = lax.iota(jnp.int32, problem.places)
-        return self.inner.noise(key, round, problem), jax.vmap(luck)(places)
-
-    def pull(self, world: Any, noise: Any, arm: Int[Array, " place"]) -> tuple[Any, Outcome]:
-        merits, size = self.merits(world, noise), len(arm)
-
-        def pay(_: None, place: tuple[Array, Any]) -> tuple[None, tuple[Array, Array, Array]]:
-            own, luck = place
-            paid = self.inner.pull(world, eqx.combine(luck, noise[0]), own)[1]
-            return None, (paid.reward, at(merits, own), paid.shortfall - paid.gap)
-
-        _, paid = lax.scan(pay, None, (arm, noise[1]), unroll=size <= _MOST_UNROLLED)
-        rewards, shown, bad_luck = stored(paid)
-        best = _highest(merits, size).sum() if self.best is None else self.best
-        gap = _gap(best, shown.sum(), size * jnp.abs(shown).sum())
-        after = self.inner.pull(world, noise[0], arm[0])[0]
-        return after, Outcome(rewards, gap, gap + bad_luck.sum())
+    def _filled(self, scene: Scene) -> Bool[Array, " place"] | None:
+        """Flag the places for which an arm is awake."""
+        if scene.available is None:
+            return None
+        return lax.iota(jnp.int32, self.size) < scene.available.sum(dtype=jnp.int32)
 
 
-class CascadeArms(ArmsAround):
-    best: Float[Array, ""] | None  # the best list's chance of a click, if the means never change
+class SlateArms(_SeveralArms):
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        def for_place(place: Array) -> Any:
+            return self.inner.draw_ahead(shifted(key, _PLACES_STREAM, place), round, problem)[1]
 
-    def noise(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
-        draws = uniform(shifted(key, _PLACES_STREAM, 0), (problem.places,))
-        return self.inner.noise(key, round, problem), draws
+        for_show, for_pull = self.inner.draw_ahead(key, round, problem)
+        return for_show, (for_pull, jax.vmap(for_place)(lax.iota(jnp.int32, self.size)))
 
-    def pull(self, world: Any, noise: Any, arm: Int[Array, " place"]) -> tuple[Any, Outcome]:
-        means, size = self.means_in(world, noise), len(arm)
+    def pull(
+        self, world: Any, drawn: Any, scene: Scene, arm: Int[Array, " place"]
+    ) -> tuple[Any, Outcome]:
+        means, size, filled = ranking(scene), self.size, self._filled(scene)
 
-        def read(goes_on: Array, place: tuple[Array, Array]) -> tuple[Array, Any]:
+        def pay(_: None, place: tuple[Array, Any]) -> tuple[None, Any]:
             own, draw = place
-            mean = stored(at(means, own))
+            paid: Any = with_regret(self.inner.pull(world, draw, scene, own)[1], scene, own)
+            return None, (paid.reward, at(means, own), paid.realized_regret - paid.regret)
+
+        paid = stored(lax.scan(pay, None, (arm, drawn[1]), unroll=size <= MOST_UNROLLED)[1])
+        rewards, shown, shortfalls = paid if filled is None else choose(filled, paid, (0, 0, 0))
+        best = _highest(means, scene, size).sum() if self.best is None else self.best
+        gap = _gap(best, shown.sum(), size * jnp.abs(shown).sum())
+        after, first = self.inner.pull(world, drawn[0], scene, arm[0])
+        realized = gap + shortfalls.sum()
+        return after, Outcome(rewards, first.delay, None, gap, realized, seen=filled)
+
+    def seating(self) -> Seating:
+        return Places(self.size)
+
+
+class CascadeArms(_SeveralArms):
+    def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
+        for_show, for_pull = self.inner.draw_ahead(key, round, problem)
+        return for_show, (for_pull, uniform(shifted(key, _PLACES_STREAM, 0), (self.size,)))
+
+    def pull(
+        self, world: Any, drawn: Any, scene: Scene, arm: Int[Array, " place"]
+    ) -> tuple[Any, Outcome]:
+        size, filled = self.size, self._filled(scene)
+
+        def read(goes_on: Array, place: tuple[Array, Array, Any]) -> tuple[Array, Any]:
+            own, draw, is_filled = place
+            mean = stored(at(scene.means, own))
+            mean = mean if is_filled is None else jnp.where(is_filled, mean, 0)
             click = goes_on & (draw < mean)
             return goes_on & ~click, (click.astype(jnp.float32), goes_on, mean)
 
         ignored, (clicks, seen, shown) = lax.scan(
-            read, jnp.bool_(True), (arm, noise[1]), unroll=size <= _MOST_UNROLLED
+            read, jnp.bool_(True), (arm, drawn[1], filled), unroll=size <= MOST_UNROLLED
         )
-        best = _chance_of_click(_highest(means, size)) if self.best is None else self.best
+        best = self.best
+        if best is None:
+            best = _chance_of_click(_highest(scene.means, scene, size))
         gap = _gap(best, _chance_of_click(shown), size * best)
-        after = self.inner.pull(world, noise[0], arm[0])[0]
-        return after, Outcome(clicks, gap, jnp.where(ignored, best, best - 1), seen)
+        after, first = self.inner.pull(world, drawn[0], scene, arm[0])
+        realized, seen = (
+            jnp.where(ignored, best, best - 1),
+            seen if filled is None else seen & filled,
+        )
+        return after, Outcome(clicks, first.delay, None, gap, realized, seen)
+
+    def seating(self) -> Seating:
+        return Clicks(self.size)
 
 
-def _highest(values: Float[Array, " arm"], size: int) -> Float[Array, " place"]:
-    """One at a time, since a sort would not fit in the CPU kernel."""
+def _highest(values: Float[Array, " arm"], scene: Scene, size: int) -> Float[Array, " place"]:
+    """Take the highest available values, or 0, one by one, since a sort would leave the kernel."""
     arms = lax.iota(jnp.int32, len(values))
     values = stored(values)
 
     def take(left: Array, _: None) -> tuple[Array, Array]:
         top = stored(maximum(values, left))
         first = stored(jnp.where(left & (values == top), arms, len(values))).min()
-        return left & (arms != first), top
+        return left & (arms != first), jnp.where(first < len(values), top, 0)
 
-    return lax.scan(take, jnp.ones(len(values), bool), length=size)[1]
+    available = jnp.ones(len(values), bool) if scene.available is None else scene.available
+    return lax.scan(take, available, length=size)[1]
 
 
 def _chance_of_click(means: Float[Array, " place"]) -> Array:
-    """1 - Π(1 - mean), in a form that keeps the digits of small means."""
+    """Work out 1 - Π(1 - mean), in a form that keeps the digits of small means."""
 
     def add(chance: Array, mean: Array) -> tuple[Array, None]:
         return chance + (1 - chance) * mean, None
 
-    return lax.scan(add, jnp.float32(0), means, unroll=len(means) <= _MOST_UNROLLED)[0]
+    return lax.scan(add, jnp.float32(0), means, unroll=len(means) <= MOST_UNROLLED)[0]
 
 
 def _gap(best: Array, value: Array, scale: Array) -> Array:
@@ -108,11 +137,13 @@ class _Places(EnvironmentAround):
     size: int
 
     def _inner_draw(self, seeds: np.ndarray) -> tuple[Instance, np.ndarray | None]:
-        """And the best `size` means of each row, if they never change."""
+        """Draw the inner instances, and the best `size` means of each if they never change."""
         drawn = self.inner._draw(seeds)
         if drawn.problem.places:
             raise ValueError("these arms are in a slate or a cascade already")
-        if holds(drawn.arms, StatefulArms):
+        if drawn.problem.has_costs:
+            raise ValueError("arms with costs cannot be shown several a round")
+        if drawn.arms.reacts_to_play():
             raise ValueError(
                 "a stateful environment cannot show several arms a round: its step takes one arm"
             )
@@ -126,7 +157,9 @@ class Slate(_Places):
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn, top = self._inner_draw(seeds)
         best = None if top is None else (top - top.max(axis=1, keepdims=True)).sum(axis=1)
-        return Instance(drawn.problem, SlateArms(drawn.arms, best))._with(places=self.size)
+        return Instance(drawn.problem, SlateArms(drawn.arms, self.size, best))._with(
+            places=self.size
+        )
 
 
 @stored_as("Cascade")
@@ -146,7 +179,7 @@ class Cascade(_Places):
             )
         best: Any = None if top is None else 1 - (1 - top).prod(axis=1)
         clicks = np.array([[0, 1]], drawn.problem.reward_range.dtype)
-        instance = Instance(drawn.problem, CascadeArms(drawn.arms, best))
+        instance = Instance(drawn.problem, CascadeArms(drawn.arms, self.size, best))
         return instance._with(places=self.size, reward_range=clicks)
 
 

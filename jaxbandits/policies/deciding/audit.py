@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core import returns
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy, started
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy, started
 from ...core.stored_names import stored_as
 from ...numerics.arrays import at
-from .chances import DRAWS, Choice, choice_of
-from .clipping import Clipped
-from .confidence import Stopping
+from .chances import DRAWS, with_chances
 
 _STREAM = 9
 
@@ -35,7 +33,8 @@ class Audited(Policy):
         return Audit(chances, chances, started(self.inner.init, problem))
 
     def select(self, state: Audit, key: PRNGKeyArray, obs: Obs) -> Any:
-        inner, action, probability, chances, is_exact = self._choice(state.inner, key, obs)
+        weighed = with_chances(self.inner, state.inner, key, obs, _STREAM)
+        inner, action, probability, chances, is_exact = weighed
         variances = jnp.zeros_like(chances) if is_exact else chances * (1 - chances) / (DRAWS - 1)
         if probability is None and is_exact:
             probability = at(chances, action)
@@ -45,11 +44,14 @@ class Audited(Policy):
     def update(self, state: Audit, feedback: Feedback, problem: Problem) -> Audit:
         return state._replace(inner=self.inner.update(state.inner, feedback, problem))
 
-    def _choice(self, state: Any, key: PRNGKeyArray, obs: Obs) -> Choice:
-        """Nothing is recorded once a run has stopped, so a stopping rule leaves the chances be."""
-        player = self.inner.inner if isinstance(self.inner, Stopping) else self.inner
-        if not isinstance(player, Clipped):
-            return choice_of(self.inner, state, key, obs, _STREAM)
-        after, action, probability = returns.selection(self.inner.select(state, key, obs))
-        own = after if player is self.inner else after.inner
-        return Choice(after, action, probability, own.chances, True)
+    def is_sealed(self) -> bool:
+        return self.inner.is_sealed()
+
+    def offers_all_arms(self) -> bool:
+        return self.inner.offers_all_arms()
+
+    def names_an_arm(self) -> bool:
+        return self.inner.names_an_arm()
+
+    def named_arm(self, state: Audit) -> Array:
+        return self.inner.named_arm(state.inner)

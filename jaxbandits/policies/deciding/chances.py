@@ -7,7 +7,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import returns
-from ...core.protocols import Obs, Policy
+from ...core.observations import Obs
+from ...core.policy import Policy
 from ...numerics.arrays import revise, stored
 from ...numerics.bits import derived, key_of
 from ...numerics.statics import frozen
@@ -15,7 +16,7 @@ from ...numerics.statics import frozen
 DRAWS = 64
 
 
-class Choice(NamedTuple):
+class Weighed(NamedTuple):
     state: Any
     action: Int[Array, ""]
     probability: Float[Array, ""] | None  # as the policy gave it
@@ -23,21 +24,23 @@ class Choice(NamedTuple):
     is_exact: bool
 
 
-def choice_of(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream: int) -> Choice:
-    """What `select` gives, with the chances. Callers that may nest use streams of their own.
+def with_chances(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream: int) -> Weighed:
+    """Call `select`, and find the chances too. Callers that may nest use streams of their own.
 
     The choice itself is one of the draws. Given their shares, it is then an exact sample from those
     shares, so that weighting by them adds noise but no bias.
     """
-    after, action, probability = returns.selection(policy.select(state, key, obs))
+    after, action, probability = returns.selected(policy.select(state, key, obs))
     action = stored(action)
-    if (exact := policy._probabilities(frozen(state), obs)) is not None:
-        return Choice(after, action, probability, exact, True)
+    if (exact := policy.chances_behind(after)) is not None:
+        return Weighed(after, action, probability, exact, True)
+    if (exact := policy.known_chances(frozen(state), obs)) is not None:
+        return Weighed(after, action, probability, exact, True)
 
     def count_one(draw: Array, counts: Array) -> Array:
-        again = returns.selection(policy.select(state, key_of(*derived(key, stream, draw)), obs))
-        return revise(counts, jnp.maximum(stored(again.action), 0), lambda count: count + 1)
+        again = returns.selected(policy.select(state, key_of(*derived(key, stream, draw)), obs))
+        return revise(counts, jnp.maximum(stored(again[1]), 0), lambda count: count + 1)
 
     first = (lax.iota(jnp.int32, obs.problem.n_arms) == action).astype(jnp.float32)
     counts = lax.fori_loop(1, DRAWS, count_one, first)
-    return Choice(after, action, probability, counts / DRAWS, False)
+    return Weighed(after, action, probability, counts / DRAWS, False)

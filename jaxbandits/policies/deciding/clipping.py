@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy, parts_of, started
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy, started
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import argmax
@@ -20,8 +21,8 @@ from ...numerics.elementary import log
 from ..rule import Rule
 from ..rules.simple import ExploreThenCommit
 from ..rules.softmax import Exp3
-from .chances import choice_of
-from .decider import Decider, parts_of, wrappable
+from .chances import with_chances
+from .decider import wrappable
 from .evidence import TINY
 
 _INNER, _OWN = 7, 8  # streams
@@ -46,10 +47,12 @@ class Clipped(Policy):
         self.inner.check(problem)
 
     def init(self, problem: Problem) -> _State:
+        if problem.places:
+            raise ValueError("its floor is for one arm a round, and this environment shows several")
         return _State(jnp.zeros(problem.n_arms, jnp.float32), started(self.inner.init, problem))
 
     def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Any:
-        wish = choice_of(self.inner, state.inner, key, obs, _INNER)
+        wish = with_chances(self.inner, state.inner, key, obs, _INNER)
         chances = stored(_raised(wish.chances, self.floor, obs.available))
         own = key_of(*derived(key, _OWN, 0))
         clocks = -log(uniform(own, chances.shape))  # the first to ring wins
@@ -65,13 +68,22 @@ class Clipped(Policy):
             learner = _Reweighted(learner, feedback.probability)
         return state._replace(inner=learner.update(state.inner, feedback, problem))
 
-    def _watched(self, state: _State, problem: Problem) -> Any:
-        return self.inner._watched(state.inner, problem)
+    def shown_to_metrics(self, state: _State, problem: Problem) -> Any:
+        return self.inner.shown_to_metrics(state.inner, problem)
+
+    def is_sealed(self) -> bool:
+        return self.inner.is_sealed()
+
+    def offers_all_arms(self) -> bool:
+        return self.inner.offers_all_arms()
+
+    def chances_behind(self, state: _State) -> Array:
+        return state.chances
 
 
 @stored_as("Reweighted")
 class _Reweighted(Rule):
-    """Exp3 for one update, dividing by the chance that the arm really had, to stay unbiased."""
+    """This is Exp3 for one update, kept unbiased by the chance that the arm really had."""
 
     rule: Exp3
     probability: Float[Array, ""]
@@ -114,7 +126,7 @@ def clipped(policy: Any, *, floor: float) -> Policy:
     `policy` learns from that arm as if it had chosen it. Flat Exp3 weighs its reward by the clipped
     probability.
     """
-    if isinstance(inner := wrappable(policy, "clipped"), Decider):
+    if (inner := wrappable(policy, "clipped")).names_an_arm():
         raise ValueError("clipped cannot take a policy that stops: put stopping around clipped")
     if not isinstance(inner, Exp3) and any(x._learns_together for x in parts_of(inner, Rule)):
         raise ValueError(

@@ -8,8 +8,9 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import checks, returns
+from ...core.observations import Feedback, Obs
+from ...core.policy import UNDECIDED, Policy, started
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy, started
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import argmax
@@ -19,7 +20,7 @@ from ...numerics.draws import beta_logit, uniform
 from ...numerics.elementary import log
 from .. import rewards
 from .allocation import optimal_shares
-from .decider import UNDECIDED, Decider, require_all_arms, wrappable
+from .decider import require_all_arms, wrappable
 from .evidence import Samples, bernoulli_evidence, evidence
 
 _MOST_REDRAWS = 16
@@ -32,7 +33,7 @@ class _Test(NamedTuple):
 
 
 @stored_as("Stopping")
-class Stopping(Decider):
+class Stopping(Policy):
     inner: Policy
     delta: float
 
@@ -51,7 +52,7 @@ class Stopping(Decider):
         return _Test(Samples.none(problem.n_arms), jnp.int32(UNDECIDED), inner)
 
     def select(self, state: _Test, key: PRNGKeyArray, obs: Obs) -> Any:
-        inner, action, probability = returns.selection(self.inner.select(state.inner, key, obs))
+        inner, action, probability = returns.selected(self.inner.select(state.inner, key, obs))
         is_open = state.named == UNDECIDED
         chosen = state._replace(inner=inner), jnp.where(is_open, action, state.named)
         return chosen if probability is None else (*chosen, jnp.where(is_open, probability, 1))
@@ -63,14 +64,27 @@ class Stopping(Decider):
         named = jnp.where((state.named == UNDECIDED) & (least > threshold), leader, state.named)
         return _Test(samples, named, self.inner.update(state.inner, feedback, problem))
 
-    def named(self, state: _Test) -> Array:
+    def is_sealed(self) -> bool:
+        return self.inner.is_sealed()
+
+    def offers_all_arms(self) -> bool:
+        return self.inner.offers_all_arms()
+
+    def chances_behind(self, state: _Test) -> Array | None:
+        """Leave the inner chances as they are, since nothing is recorded once a run has stopped."""
+        return self.inner.chances_behind(state.inner)
+
+    def names_an_arm(self) -> bool:
+        return True
+
+    def named_arm(self, state: _Test) -> Array:
         return state.named
 
-    def _watched(self, state: _Test, problem: Problem) -> Any:
-        return self.inner._watched(state.inner, problem)
+    def shown_to_metrics(self, state: _Test, problem: Problem) -> Any:
+        return self.inner.shown_to_metrics(state.inner, problem)
 
-    def _probabilities(self, state: _Test, obs: Obs) -> Array | None:
-        if (inner := self.inner._probabilities(state.inner, obs)) is None:
+    def known_chances(self, state: _Test, obs: Obs) -> Array | None:
+        if (inner := self.inner.known_chances(state.inner, obs)) is None:
             return None
         is_named = lax.iota(jnp.int32, len(inner)) == state.named
         return jnp.where(state.named == UNDECIDED, inner, is_named.astype(jnp.float32))
@@ -105,7 +119,7 @@ class Tracking(Policy):
         samples = state.samples.plus(feedback)
         return _Track(samples, optimal_shares(samples, problem))
 
-    def _watched(self, state: _Track, problem: Problem) -> Any:
+    def shown_to_metrics(self, state: _Track, problem: Problem) -> Any:
         return state.samples.nodes(state.shares)
 
 
@@ -147,7 +161,7 @@ class TopTwoThompson(Policy):
     def update(self, state: Samples, feedback: Feedback, problem: Problem) -> Samples:
         return state.plus(feedback)
 
-    def _watched(self, state: Samples, problem: Problem) -> Any:
+    def shown_to_metrics(self, state: Samples, problem: Problem) -> Any:
         return state.nodes()
 
 
@@ -178,7 +192,7 @@ def stopping(policy: Any, *, delta: float, normal: bool = False) -> Policy:
     """
     if isinstance(delta := checks.number("delta", delta), float) and not 1e-30 <= delta < 1:
         raise ValueError(f"delta must be at least 1e-30 and below 1, such as 0.05; got {delta}")
-    if isinstance(inner := wrappable(policy, "stopping"), Decider):
+    if (inner := wrappable(policy, "stopping")).names_an_arm():
         raise ValueError("stopping cannot take a policy that stops already, by a rule of its own")
     return (StoppingOnNormalRewards if normal else Stopping)(inner, delta)
 

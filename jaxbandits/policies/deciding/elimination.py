@@ -8,18 +8,19 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt
 
+from ...core.observations import Feedback, Obs, heeded
+from ...core.policy import UNDECIDED, Policy
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy
 from ...core.stored_names import stored_as
 from ...numerics.argmax import argmax
 from ...numerics.arrays import at, choose, put, revise, stored
 from ...numerics.bits import key_of, salt
 from ...numerics.sums import Sum
-from .decider import UNDECIDED, Decider, require_all_arms
+from .decider import require_all_arms
 
 
 class _Schedule(NamedTuple):
-    """An entry for each arm that is dropped."""
+    """A schedule has an entry for each arm that is dropped."""
 
     rounds: np.ndarray  # how many have been played by then
     forgets: np.ndarray  # whether the rewards so far are dropped with it
@@ -35,7 +36,7 @@ class _Race(NamedTuple):
     salt: UInt[Array, ""]  # for ties, since `update` has no key
 
 
-class Elimination(Decider):
+class Elimination(Policy):
     """The remaining arms take turns."""
 
     @abc.abstractmethod
@@ -69,7 +70,7 @@ class Elimination(Decider):
         # A phase is a whole number of turns, so it may start at any place.
         turn = state.played.astype(jnp.uint32) + (state.salt >> np.uint32(1))
         place = lax.rem(turn, state.remaining.astype(jnp.uint32)).astype(jnp.int32)
-        return state, at(state.order, stored(place))
+        return state, heeded(at(state.order, stored(place)), obs.problem)
 
     def update(self, state: _Race, feedback: Feedback, problem: Problem) -> _Race:
         if (size := problem.n_arms) == 1:
@@ -93,7 +94,10 @@ class Elimination(Decider):
         state = state._replace(pulls=pulls, totals=totals, played=state.played + 1)
         return lax.while_loop(is_due, drop, state)
 
-    def named(self, state: _Race) -> Array:
+    def names_an_arm(self) -> bool:
+        return True
+
+    def named_arm(self, state: _Race) -> Array:
         return jnp.where(state.remaining == 1, state.order[0], UNDECIDED)
 
 

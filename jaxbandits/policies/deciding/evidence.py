@@ -8,8 +8,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from ...core.nodes import Node
+from ...core.observations import Feedback
 from ...core.problem import Problem
-from ...core.protocols import Feedback
 from ...numerics.argmax import maximum
 from ...numerics.arrays import revise, stored
 from ...numerics.elementary import log

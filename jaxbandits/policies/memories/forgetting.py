@@ -6,11 +6,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import checks, returns
+from ...core.observations import Feedback
+from ...core.policy import definer
 from ...core.problem import Problem
-from ...core.protocols import Feedback
 from ...core.signals import signal
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
@@ -21,9 +22,9 @@ from ...numerics.sums import Sum
 from ..rule import Rule
 from ..rules.linear import LinearRule
 from ..rules.simple import ExploreThenCommit
-from ..structures.flat import Ledger, Structure
+from ..structures.flat import Memory, Structure
+from ..structures.ledger import Ledger
 from ..structures.table import Table
-from .base import Memory
 from .refitting import Refitting
 from .rounds import Rounds, timed
 from .wrapping import require_countable, with_memory
@@ -37,14 +38,10 @@ _RIDGE_LOST = signal(
     "gave a NaN score, as a linear rule that forgets does when float32 loses its ridge beside "
     "the squares of the contexts. Rescale the contexts, or raise ridge"
 )
-_ROUNDS_SKIPPED = signal(
-    "had given its window the feedback of some rounds only, or out of order. "
-    "To do that, pass on a Feedback whose round is None"
-)
 
 
 class _Subtracting(Memory):
-    """Takes from counts and totals itself, and from a rule's own state by the rule's `_method`."""
+    """This takes from counts and totals itself, and from a rule's state by its `_method`."""
 
     forgets: ClassVar[bool] = True
     _recipe: ClassVar[str]
@@ -52,7 +49,7 @@ class _Subtracting(Memory):
     _signature: ClassVar[str]
 
     def learner(self, rule: Rule) -> Any:
-        if isinstance(rule, LinearRule) and _definer(rule, "start", "learn") is LinearRule:
+        if isinstance(rule, LinearRule) and definer(type(rule), "start", "learn") is LinearRule:
             return Refitting(rule.ridge)
         return rule
 
@@ -63,7 +60,7 @@ class _Subtracting(Memory):
                 f"{self._recipe} cannot take explore_then_commit, which knows its choice by its "
                 "count of pulls. Use restarting"
             )
-        learns = _definer(learner, "learn") is not Rule and jax.tree.leaves(ledger.state)
+        learns = definer(type(learner), "learn") is not Rule and jax.tree.leaves(ledger.arms.state)
         if learns and not self._is_written_by(learner):
             raise ValueError(
                 f"{type(learner).__name__} learns a state of its own, and {self._recipe} cannot "
@@ -78,7 +75,7 @@ class _Subtracting(Memory):
 
     def _is_written_by(self, learner: Any) -> bool:
         """A method that it inherits knows nothing of a `learn` that it has replaced."""
-        own = vars(_definer(learner, "learn", self._method))
+        own = vars(definer(type(learner), "learn", self._method))
         return callable(own.get(self._method))
 
     def _state_after(self, row: Table, structure: Structure, *arguments: Any) -> Any:
@@ -90,11 +87,6 @@ class _Subtracting(Memory):
 
 def _learner(structure: Structure) -> Any:
     return structure.rule.learner  # type: ignore[attr-defined]
-
-
-def _definer(thing: Any, *names: str) -> type:
-    """The most derived of its classes that defines any of these."""
-    return next(kind for kind in type(thing).__mro__ if vars(kind).keys() & names)
 
 
 def _within_range(total: Sum, pulls: Array, problem: Problem) -> Sum:
@@ -158,14 +150,13 @@ class _Pull(NamedTuple):
 class _Recent(NamedTuple):
     ring: _Pull
     entered: Int[Array, ""]  # the number of outcomes so far
-    is_in_step: Bool[Array, ""]  # whether each came in the round of that number
 
 
 class _RecentSlates(NamedTuple):
-    """A queue of pulls, since the rounds of a cascade differ in how many they bring."""
+    """This is a queue of pulls, since the rounds of a cascade differ in how many they bring."""
 
     ring: _Pull
-    round_of: Int[Array, " slot"]
+    round_of: Int[Array, " slot"]  # counted as they are heard of
     first: Int[Array, ""]  # how many pulls have left the window
     entered: Int[Array, ""]  # and how many have entered it
     rounds: Rounds
@@ -193,14 +184,15 @@ class Window(_Subtracting):
         if places := structure.problem.places:
             ring, round_of = repeated((blank, zero), self.capacity * places)
             return _RecentSlates(ring, round_of, zero, zero, Rounds.none())
-        return _Recent(repeated(blank, self.capacity), zero, jnp.bool_(True))
+        return _Recent(repeated(blank, self.capacity), zero)
 
     def absorb(self, ledger: Ledger, feedback: Feedback, structure: Structure) -> Ledger:
         if structure.problem.places:
             return self._absorb_place(ledger, feedback, structure)
-        ring, entered, is_in_step = ledger.memory
-        # Runs side by side share the round, and so one place in their rings.
-        number, last = entered if feedback.round is None else feedback.round, self.capacity - 1
+        (ring, entered), problem = ledger.memory, structure.problem
+        # Runs side by side share the round, and so one place in their rings, if it is the count.
+        is_count = problem._is_sealed and not problem._has_own_delays
+        number, last = feedback.round if is_count else entered, self.capacity - 1
         ring = put(ring, number & last, _Pull(feedback.action, feedback.reward, feedback.context))
         # Read after the write, or XLA would copy the ring to keep the old one.
         oldest = stored(at(ring, (number - self.size) & last))
@@ -209,14 +201,8 @@ class Window(_Subtracting):
             lambda full: self._without(full, oldest, structure),
             ledger._replace(memory=None),
         )
-        recent = _Recent(ring, entered + 1, is_in_step & (number == entered))
+        recent = _Recent(ring, entered + 1)
         return structure.add(ledger, feedback)._replace(memory=recent)
-
-    def amend(self, ledger: Ledger, arm: Array, key: PRNGKeyArray, structure: Structure) -> Array:
-        arm = super().amend(ledger, arm, key, structure)
-        if structure.problem.places:
-            return arm
-        return jnp.where(ledger.memory.is_in_step, arm, _ROUNDS_SKIPPED)
 
     def scored(
         self, ledger: Ledger, rule: Rule, table: Table, cluster: Array
@@ -228,10 +214,10 @@ class Window(_Subtracting):
         ring, round_of, first, entered, rounds = ledger.memory
         rounds, slots = rounds.after(feedback), len(round_of)
         pull = _Pull(feedback.action, feedback.reward, feedback.context)
-        ring, round_of = put((ring, round_of), entered % slots, (pull, feedback.round))
+        ring, round_of = put((ring, round_of), entered % slots, (pull, rounds.heard))
 
         def is_too_old(loop: tuple[Ledger, Array]) -> Array:
-            return at(round_of, loop[1] % slots) <= feedback.round - self.size
+            return at(round_of, loop[1] % slots) <= rounds.heard - self.size
 
         def drop(loop: tuple[Ledger, Array]) -> tuple[Ledger, Array]:
             oldest = stored(at(ring, loop[1] % slots))

@@ -13,8 +13,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
-from ...core.problem import Problem, hides_arms
-from ...core.protocols import Feedback, takes_key
+from ...core.observations import Feedback
+from ...core.policy import parts_of, takes_key
+from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import argmax
@@ -24,9 +25,9 @@ from ...numerics.draws import uniform
 from .. import rewards
 from ..rule import Rule
 from ..rules.ucb import kl_ucb
-from ..structures.flat import Ledger, Structure
+from ..structures.flat import Memory, Structure
+from ..structures.ledger import Ledger
 from ..structures.table import Table
-from .base import Memory
 from .detectors import CUSUM, GLR, Detector, Watch
 from .rounds import Rounds, timed
 from .wrapping import require_countable, with_memory
@@ -54,7 +55,7 @@ class Restarts(Memory):
         require_countable("restarting", problem)
 
     def start(self, ledger: Ledger, structure: Structure) -> _Kept:
-        for part in structure.rule._parts():
+        for part in parts_of(structure.rule, Rule):
             if takes_key(part.start):
                 raise ValueError(
                     f"{type(part).__name__}.start takes a key, and restarting has none to give it"
@@ -104,7 +105,7 @@ class Restarts(Memory):
         problem, key, explore = structure.problem, shifted(key, 0, -2), self.explore
         if explore is None:
             explore = math.sqrt(math.log(problem.horizon) / problem.horizon)
-        if hides_arms(problem):
+        if not problem._offers_all:
             any_arm = argmax(key, jnp.zeros(problem.n_arms, jnp.float32), problem.available)
         else:
             any_arm = (salt(key) % jnp.asarray(problem.n_real, jnp.uint32)).astype(jnp.int32)
@@ -117,7 +118,7 @@ def _zeros_like(arrays: Any) -> Any:
 
 @stored_as("OnOwnClock")
 class _OnOwnClock(Rule):
-    """Scores nodes whose state is a pair: their entry of `since`, and the rule's own state."""
+    """This scores nodes whose state is a pair: their entry of `since`, and the rule's own."""
 
     rule: Rule
     is_at_root: Array

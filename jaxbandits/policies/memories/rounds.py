@@ -8,19 +8,20 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ...core.nodes import Node, Turn
+from ...core.observations import Feedback
 from ...core.problem import Problem
-from ...core.protocols import Feedback
 from ...core.stored_names import stored_as
 from ..rule import Rule
 
 
 class Rounds(NamedTuple):
     latest: Int[Array, ""]  # the round that the last pull came from
-    clock: Float[Array, ""]  # how many are remembered
+    heard: Int[Array, ""]  # how many rounds there have been
+    clock: Float[Array, ""]  # and how many are remembered
 
     @classmethod
     def none(cls) -> "Rounds":
-        return cls(jnp.int32(-1), jnp.float32(0))
+        return cls(jnp.int32(-1), jnp.int32(0), jnp.float32(0))
 
     @classmethod
     def needed_by(cls, problem: Problem) -> "Rounds | None":
@@ -28,17 +29,15 @@ class Rounds(NamedTuple):
         return cls.none() if problem.places else None
 
     def is_new(self, feedback: Feedback) -> Bool[Array, ""]:
-        if feedback.round is None:
-            raise ValueError("on a slate, a rule that forgets needs the round of each Feedback")
         return feedback.round != self.latest
 
     def after(self, feedback: Feedback, gamma: ArrayLike = 1.0) -> "Rounds":
         clock = jnp.where(self.is_new(feedback), gamma * self.clock + 1, self.clock)
-        return Rounds(feedback.round, clock)
+        return Rounds(feedback.round, self.heard + self.is_new(feedback).astype(jnp.int32), clock)
 
 
 def timed(rule: Rule, rounds: Rounds | None, cluster: Array) -> Rule:
-    """`rule`, whose clock at the root counts these rounds."""
+    """Give the rule a clock at the root that counts these rounds."""
     return rule if rounds is None else _Timed(rule, rounds.clock, cluster == 0)
 
 

@@ -7,12 +7,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from ...core.nodes import Node, Turn
+from ...core.policy import parts_of, started
 from ...core.problem import Problem
-from ...core.protocols import started
 from ...core.stored_names import stored_as
-from ..rule import Rule
+from ..rule import Rule, require_plain
 from ..structures.descent import Descent
-from .base import Memory
+from ..structures.flat import Memory
 
 _MOST_COUNTED = 2**24  # by ones, in float32
 
@@ -44,7 +44,7 @@ class Forgetful(Rule):
 
 
 def with_memory(name: str, rule: Any, memory: Memory) -> Any:
-    """`rule` with this memory; or, for a descent, the descent of its rule with it."""
+    """Give this memory to a rule, or to the rule of a descent."""
     if isinstance(rule, Descent):
         return dataclasses.replace(rule, rule=with_memory(name, rule.rule, memory))
     kind = type(rule).__name__
@@ -53,12 +53,8 @@ def with_memory(name: str, rule: Any, memory: Memory) -> Any:
         if hasattr(rule, "__name__"):
             kind, hint = rule.__name__, f"Did you mean {rule.__name__}()?"
         raise TypeError(f"{name} needs a rule or a descent, and {kind} is neither. {hint}")
-    if overridden := rule._overrides():
-        raise ValueError(
-            f"{kind} has its own {overridden[0]}, which {name} would not call. "
-            "Under a memory a rule speaks through score, start and learn"
-        )
-    if any(part._memory().forgets for part in rule._parts()):
+    require_plain(rule, name, "Under a memory")
+    if any(part._memory().forgets for part in parts_of(rule, Rule)):
         raise ValueError(
             f"{name} cannot take a rule that forgets already: "
             "use one of discounted, windowed and restarting"
@@ -72,7 +68,7 @@ def with_memory(name: str, rule: Any, memory: Memory) -> Any:
 
 
 def require_countable(name: str, problem: Problem) -> None:
-    """For a memory that may never forget anything."""
+    """Refuse a horizon too long for a memory that may never forget anything."""
     if problem.horizon * max(problem.places, 1) > _MOST_COUNTED:
         raise ValueError(
             f"{name} counts in float32, and so takes at most {_MOST_COUNTED:,} outcomes: "

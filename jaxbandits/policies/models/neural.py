@@ -9,8 +9,9 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy
 from ...core.signals import signal
 from ...core.stored_names import stored_as
 from ...numerics.argmax import argmax
@@ -49,9 +50,6 @@ class _Neural(Policy):
                 "its model needs contexts, or features of the arms, and this environment has none"
             )
 
-    def _key_for_place(self, key: PRNGKeyArray, place: Array) -> PRNGKeyArray:
-        return key
-
     def _choice(
         self, state: State, key: PRNGKeyArray, scores: Array, obs: Obs
     ) -> tuple[State, Array]:
@@ -72,9 +70,8 @@ class NeuralGreedy(_Neural):
         return State(*self.training.start(problem, key))
 
     def select(self, state: State, key: PRNGKeyArray, obs: Obs) -> tuple[State, Array]:
-        timing = obs.problem.timing
-        clock = obs.round if timing is None else timing.known(obs.round)
-        epsilon = self.epsilon(clock) if callable(self.epsilon) else self.epsilon
+        key = obs.round_key(key)
+        epsilon = self.epsilon(obs.clock) if callable(self.epsilon) else self.epsilon
         means = _by_arm(lambda x: networks.output(state.model, x), obs)
         scores = jnp.where(uniform(key) < epsilon, 0, means)  # ties break uniformly
         return self._choice(state, key, jnp.where(jnp.isnan(epsilon), jnp.nan, scores), obs)
@@ -99,6 +96,7 @@ class NeuralLinear(_Neural):
 
     def select(self, state: State, key: PRNGKeyArray, obs: Obs) -> tuple[State, Array]:
         assert state.heads is not None
+        key = obs.round_key(key)
         noise = self.v * normal(key, state.heads.scales.value.shape)
         thetas = jax.vmap(Regression.solve)(state.heads, noise)
         scores = _by_arm(lambda x: (thetas * self._basis(state.model, x)[None]).sum(axis=1), obs)

@@ -1,7 +1,7 @@
 """Policies that fit one θ to the features of all arms."""
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,9 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy
 from ...core.stored_names import stored_as
 from ...numerics.argmax import argmax
 from ...numerics.arrays import stored
@@ -23,7 +24,7 @@ _LEAST_CURVATURE = 1e-18
 
 
 class Fit(NamedTuple):
-    """What a metric is shown: μ and B."""
+    """A metric is shown μ and B."""
 
     theta: Float[Array, " feature"]
     precision: Float[Array, "feature feature"]
@@ -31,8 +32,6 @@ class Fit(NamedTuple):
 
 class _Shared(Policy):
     ridge: float
-
-    _ignores_padding: ClassVar[bool] = True
 
     @abc.abstractmethod
     def _scores(self, fit: Regression, key: PRNGKeyArray, features: Array) -> Array: ...
@@ -49,18 +48,18 @@ class _Shared(Policy):
 
     def select(self, state: Regression, key: PRNGKeyArray, obs: Obs) -> tuple[Regression, Array]:
         assert obs.features is not None
+        key = obs.round_key(key)  # one θ for a whole slate
         return state, argmax(key, self._scores(state, key, obs.features), obs.available)
 
     def update(self, state: Regression, feedback: Feedback, problem: Problem) -> Regression:
         assert feedback.features is not None
         return state.plus(feedback.features, feedback.reward)
 
-    def _watched(self, state: Regression, problem: Problem) -> Fit:
+    def shown_to_metrics(self, state: Regression, problem: Problem) -> Fit:
         return Fit(state.solve(), state.precision())
 
-    def _key_for_place(self, key: PRNGKeyArray, place: Array) -> PRNGKeyArray:
-        """One θ for the whole slate."""
-        return key
+    def ignores_padding(self, problem: Problem) -> bool:
+        return True
 
 
 @stored_as("SharedLinTS")
@@ -115,13 +114,13 @@ class LogisticTS(SharedLinTS):
 
 
 def _derivatives(logit: Array, reward: Array) -> tuple[Array, Array]:
-    """Of the log-likelihood: reward - p, and p (1 - p), with their digits where p is near 1."""
+    """Return reward - p and p (1 - p), with their digits kept where p is near 1."""
     success, failure = jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit)
     return reward * failure - (1 - reward) * success, success * failure
 
 
 def _mode(mean: Array, variance: Array, reward: Array) -> Array:
-    """The likeliest logit, given one reward and the prior N(mean, variance).
+    """Find the likeliest logit, given one reward and the prior N(mean, variance).
 
     Newton's method starts between the mode and 0, the point of inflection, so it cannot overshoot.
     """

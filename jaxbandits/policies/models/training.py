@@ -9,8 +9,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ...core import checks
+from ...core.observations import Feedback
 from ...core.problem import Problem
-from ...core.protocols import Feedback
 from ...core.stored_names import stored_as
 from ...numerics.bits import derived, key_of, shifted, threefry
 from .. import optimizers

@@ -7,8 +7,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Policy
 from ...core.stored_names import stored_as
 from ...numerics.draws import normal
 from ...numerics.sums import MOST_UNROLLED, dot

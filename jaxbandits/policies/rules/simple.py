@@ -1,22 +1,23 @@
 """The baselines that need no confidence bound or posterior."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.observations import Obs
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Obs, Policy
 from ...core.stored_names import stored_as
-from ...numerics.argmax import argmax, maximum
-from ...numerics.arrays import stored
+from ...numerics.argmax import argmax
 from ...numerics.draws import uniform as draw_uniform
 from ..rewards import unplayed_first
 from ..rule import Rule
-from ..structures.flat import Ledger, Structure
+from ..structures.ledger import Ledger
+from ..structures.shares import among_best, evenly
 
 Schedule = Callable[[Array], Any]
 
@@ -26,22 +27,25 @@ class Uniform(Rule):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         return jnp.zeros_like(node.count)  # ties break uniformly
 
-    def _probabilities(self, state: Ledger, obs: Obs) -> Array:
+    def _exact_chances(self, ledger: Ledger, obs: Obs) -> Array:
         return evenly(obs.available)
 
 
 @stored_as("Oracle")
 class Oracle(Policy):
-    """The loop shows the true means to this class, and to no other."""
-
-    _ignores_padding: ClassVar[bool] = True
-
     def select(self, state: None, key: PRNGKeyArray, obs: Obs) -> tuple[None, Array]:
-        assert obs.means is not None
-        return state, argmax(key, obs.means, obs.available)
+        if obs.means is None:
+            raise ValueError(
+                "the oracle needs the true means. A log and an agent do not have them, and of the "
+                "policies around it only a jb.Wrapper passes them on"
+            )
+        return state, argmax(obs.round_key(key), obs.means, obs.available)
 
-    def _key_for_place(self, key: PRNGKeyArray, place: Array) -> PRNGKeyArray:
-        return key
+    def needs_true_means(self) -> bool:
+        return True
+
+    def ignores_padding(self, problem: Problem) -> bool:
+        return True
 
 
 @stored_as("EpsilonGreedy")
@@ -53,21 +57,14 @@ class EpsilonGreedy(Rule):
         score = jnp.where(draw_uniform(turn.key) < epsilon, 0, greedy)
         return jnp.where(jnp.isnan(epsilon), jnp.nan, score)
 
-    def _probabilities(self, state: Ledger, obs: Obs) -> Array:
-        arms, timing = Structure(self, obs.problem).watched(state), obs.problem.timing
-        epsilon = self._epsilon(obs.round if timing is None else timing.known(obs.round))
-        epsilon = jnp.clip(jnp.asarray(epsilon, jnp.float32), 0, 1)
-        scores = stored(unplayed_first(arms.count, arms.mean))
-        is_best = obs.available & (scores == maximum(scores, obs.available))
-        return epsilon * evenly(obs.available) + (1 - epsilon) * evenly(is_best)
+    def _exact_chances(self, ledger: Ledger, obs: Obs) -> Array:
+        arms = self._structure(obs.problem).arms_in_order(ledger)
+        epsilon = jnp.clip(jnp.asarray(self._epsilon(obs.clock), jnp.float32), 0, 1)
+        greedy = among_best(unplayed_first(arms.count, arms.mean), obs.available)
+        return epsilon * evenly(obs.available) + (1 - epsilon) * greedy
 
     def _epsilon(self, clock: Array) -> Any:
         return self.epsilon(clock.astype(jnp.int32)) if callable(self.epsilon) else self.epsilon
-
-
-def evenly(among: Array) -> Array:
-    flags = jnp.asarray(among, jnp.float32)
-    return flags / flags.sum()
 
 
 @stored_as("ExploreThenCommit")

@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.observations import Obs
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...numerics.argmax import maximum
@@ -17,6 +18,7 @@ from ...numerics.draws import uniform
 from ...numerics.sums import folded_sum
 from .. import optimizers, rewards
 from ..rule import Rule, rivals_in
+from ..structures.ledger import Ledger
 
 
 class SoftmaxRule(Rule):
@@ -27,7 +29,7 @@ class SoftmaxRule(Rule):
 
     @abc.abstractmethod
     def _chance(self, node: Node, rivals: Node, available: Array, problem: Problem) -> Array:
-        """Of one node, or of each of many."""
+        """Return the probability of one node, or of each of many."""
 
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         """The winner is the first of exponential clocks to ring."""
@@ -38,6 +40,21 @@ class SoftmaxRule(Rule):
             )
         chance = self._chance(node, rivals.nodes, rivals.available, turn.problem)
         return chance / -jnp.log(uniform(key))
+
+    @abc.abstractmethod
+    def _learn_together(
+        self,
+        nodes: Node,
+        played: Array,
+        available: Array,
+        chances: Array,
+        reward: Array,
+        problem: Problem,
+    ) -> Any:
+        """Return the states of all the siblings, after a pull of one chosen by `chances`."""
+
+    def _exact_chances(self, ledger: Ledger, obs: Obs) -> Array:
+        return self._structure(obs.problem).odds(ledger, obs.round).chances[: obs.problem.n_arms]
 
     def _chances(self, nodes: Node, available: Array, problem: Problem) -> Array:
         return jnp.where(available, self._chance(nodes, nodes, available, problem), 0)

@@ -8,15 +8,20 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.observations import Obs
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Policy
 from ...core.stored_names import stored_as
+from ...numerics import highest
+from ...numerics.arrays import stored
 from ...numerics.beta_tail import upper_quantile
 from ...numerics.draws import beta_logit, exact_beta_logit, normal
 from .. import rewards
 from ..rule import Rule
 from ..structures.descent import descend
+from ..structures.ledger import Ledger
 from ..structures.members import Members
+from ..structures.shares import among_best
 
 Prior = tuple[float, float]
 
@@ -73,6 +78,14 @@ class GaussianThompson(Rule):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         draw = node.mean + normal(key) * self._sd(node, turn.problem)
         return rewards.unplayed_first(node.count, draw)
+
+    def _integrated_chances(self, ledger: Ledger, obs: Obs) -> Array:
+        arms = self._structure(obs.problem).arms_in_order(ledger)
+        mean, sd = stored((arms.mean, self._sd(arms, obs.problem)))
+        is_sure = (obs.available & ((arms.count == 0) | (sd == 0))).any()
+        drawn = highest.of_normals(mean, jnp.where(is_sure, 1, sd), obs.available)
+        sure = among_best(rewards.unplayed_first(arms.count, mean), obs.available)
+        return jnp.where(is_sure, sure, drawn)
 
     def _sd(self, node: Node, problem: Problem) -> Array:
         variance = rewards.width(problem) ** 2 / 4 if self.variance is None else self.variance

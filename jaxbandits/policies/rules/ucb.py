@@ -8,8 +8,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ...core import checks
 from ...core.nodes import Node, Turn
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Policy
 from ...core.stored_names import stored_as
 from ...numerics.argmax import maximum
 from ...numerics.beta_tail import log_cdf

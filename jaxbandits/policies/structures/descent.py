@@ -1,20 +1,14 @@
 """The policy that plays a rule down a tree of clusters."""
 
-from typing import ClassVar
-
 import equinox as eqx
-from jaxtyping import Array, PRNGKeyArray
 
 from ...core import checks
-from ...core.nodes import Node
+from ...core.policy import Policy
 from ...core.problem import Problem
-from ...core.protocols import Feedback, Obs, Policy
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
-from ...numerics.bits import shifted
-from ...numerics.statics import frozen
-from ..rule import Rule
-from .flat import Ledger, Structure
+from ..rule import Rule, Structured, require_plain
+from .flat import Structure
 from .tree import Summary, TreeStructure
 
 
@@ -34,11 +28,7 @@ def descend(rule: Rule, *, levels: int | None = None, summary: Summary | None = 
             f"descend needs a rule, which scores one node at a time, and {type(rule).__name__} is "
             "not one. A filter goes around descend, not inside it."
         )
-    if overridden := rule._overrides():
-        raise ValueError(
-            f"{type(rule).__name__} has its own {overridden[0]}, which descend would not call. "
-            "On a tree a rule speaks through score, start and learn"
-        )
+    require_plain(rule, "descend", "On a tree")
     if summary is not None and not callable(summary):
         raise TypeError(f"summary must be a function (cluster, members), got {summary!r}")
     if summary is not None and rule._learns_together:
@@ -49,36 +39,18 @@ def descend(rule: Rule, *, levels: int | None = None, summary: Summary | None = 
 
 
 @stored_as("Descent")
-class Descent(Policy):
+class Descent(Structured):
     rule: Rule
     levels: int | None = eqx.field(static=True)
     summary: Summary | None
-
-    _ignores_padding: ClassVar[bool] = True
 
     def check(self, problem: Problem) -> None:
         if self.levels and (problem.tree is None or not problem.tree.n_children[0]):
             raise ValueError("it needs clusters, and these arms have no clusters")
         self.rule.check(problem)
 
-    def init(self, problem: Problem) -> Ledger:
-        return self._structure(problem).start()
-
-    def select(self, state: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
-        return self._structure(obs.problem).select(frozen(state), key, obs)
-
-    def update(self, state: Ledger, feedback: Feedback, problem: Problem) -> Ledger:
-        return self._structure(problem).update(frozen(state), feedback)
-
-    def _watched(self, state: Ledger, problem: Problem) -> Node:
-        return self._structure(problem).watched(frozen(state))
-
-    def _key_for_place(self, key: PRNGKeyArray, place: Array) -> PRNGKeyArray:
-        """A fresh descent for each place."""
-        return shifted(self.rule._key_for_place(key, place), place * 2**7, 0)
-
     def _structure(self, problem: Problem) -> Structure:
         depth = 0 if problem.tree is None else problem.tree.extent.depth
         if (depth := depth if self.levels is None else min(self.levels, depth)) == 0:
-            return Structure(self.rule, problem)
-        return TreeStructure(self.rule, problem, depth, self.summary)
+            return self.rule._structure(problem)
+        return TreeStructure(self.rule, self.rule._memory(), problem, depth, self.summary)

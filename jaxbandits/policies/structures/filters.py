@@ -12,19 +12,19 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks, returns
-from ...core.problem import Problem, hides_arms, narrowed
-from ...core.protocols import Feedback, Obs, Policy, as_policy, started
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy, parts_of, started
+from ...core.problem import Problem
 from ...core.signals import signal
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
+from ...core.wrapper import as_policy
 from ...numerics.argmax import argmax
 from ...numerics.arrays import at, revise, stored
 from ...numerics.bits import shifted
 from ...numerics.sums import Sum
-from ..rules.simple import Oracle
 from ..rules.thompson import gaussian_ts
 from ..rules.ucb import ucb1
-from . import notes
 from . import pseudo_rewards as tables
 from .pseudo_rewards import PseudoRewards
 
@@ -38,12 +38,11 @@ _UNLISTED_REWARD = signal("had met a reward that its pseudo-rewards do not list"
 class _State(NamedTuple):
     pulls: Array
     knowledge: Any
-    allowed: Array  # notes, for the inner policy's update
     inner: Any
 
 
 class _Filter(Policy):
-    """Plays each arm once, then lets `inner` choose among the competitive ones."""
+    """A filter plays each arm once, and then lets `inner` choose among the competitive ones."""
 
     inner: Policy
 
@@ -59,41 +58,44 @@ class _Filter(Policy):
     def _learn(self, knowledge: Any, feedback: Feedback, problem: Problem) -> Any: ...
 
     def init(self, problem: Problem) -> _State:
-        pulls, allowed = jnp.zeros(problem.n_arms, jnp.int32), jnp.asarray(problem.available)
-        inner = started(self.inner.init, narrowed(problem, allowed))
-        return _State(pulls, self._start(problem), notes.blank(allowed, problem), inner)
+        if any(part.names_an_arm() for part in parts_of(self.inner, Policy)):
+            raise ValueError(
+                "a policy that names the best arm needs them all, and a filter hides some"
+            )
+        inner = started(self.inner.init, problem._only(problem.available))
+        return _State(jnp.zeros(problem.n_arms, jnp.int32), self._start(problem), inner)
 
     def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Any:
         unplayed = (state.pulls == 0) & obs.available
         competitive = self._competitive(state.knowledge, state.pulls, key, obs.problem)
         allowed = jnp.where(unplayed.any(), unplayed, competitive)
-        if hides_arms(obs.problem):  # perhaps all the competitive ones
+        if not obs.problem._offers_all:  # all the competitive ones may be hidden
             allowed = jnp.where((allowed & obs.available).any(), allowed, obs.available)
-        obs = dataclasses.replace(obs, problem=narrowed(obs.problem, allowed))
-        returned = self.inner.select(state.inner, shifted(key, 2**16, 0), obs)
-        inner, action, probability = returns.selection(returned)
-        noted = notes.write(state.allowed, obs.round, allowed, obs.problem)
+        returned = self.inner.select(state.inner, shifted(key, 2**16, 0), obs.only(allowed))
+        inner, action, probability = returns.selected(returned)
         ruled_out = (action >= 0) & (action < len(allowed)) & ~at(allowed, action)
         action = jnp.where(self._is_lost(state.knowledge), _UNLISTED_REWARD, action)
-        chosen = (
-            state._replace(allowed=noted, inner=inner),
-            jnp.where(ruled_out, _FILTERED_ARM, action),
-        )
+        chosen = state._replace(inner=inner), jnp.where(ruled_out, _FILTERED_ARM, action)
         return chosen if probability is None else (*chosen, probability)
 
     def update(self, state: _State, feedback: Feedback, problem: Problem) -> _State:
-        allowed = notes.read(state.allowed, feedback.round, problem)
-        return state._replace(
-            pulls=revise(state.pulls, feedback.action, lambda count: count + 1),
-            knowledge=self._learn(state.knowledge, feedback, problem),
-            inner=self.inner.update(state.inner, feedback, narrowed(problem, allowed)),
+        return _State(
+            revise(state.pulls, feedback.action, lambda count: count + 1),
+            self._learn(state.knowledge, feedback, problem),
+            self.inner.update(state.inner, feedback, problem),
         )
 
-    def _watched(self, state: _State, problem: Problem) -> Any:
-        return self.inner._watched(state.inner, problem)
+    def shown_to_metrics(self, state: _State, problem: Problem) -> Any:
+        return self.inner.shown_to_metrics(state.inner, problem)
+
+    def is_sealed(self) -> bool:
+        return self.inner.is_sealed()
+
+    def offers_all_arms(self) -> bool:
+        return True  # it hands on `obs.only(...)`, which claims nothing
 
     def _is_lost(self, knowledge: Any) -> ArrayLike:
-        """Whether it has met a reward that it cannot explain."""
+        """Say whether it has met a reward that it cannot explain."""
         return False
 
 
@@ -114,6 +116,12 @@ class PseudoRewardFilter(_Filter):
         elif problem.table is None:
             raise ValueError("it needs a latent source or a reward matrix, or else pseudo_rewards=")
         self.inner.check(problem)
+
+    def prepared_for(self, problem: Problem) -> Policy:
+        """Work the pseudo-rewards out once, so that a round can look them up."""
+        if self.table is not None:
+            return self
+        return dataclasses.replace(self, table=tables.of_latent_source(np.asarray(problem.table)))
 
     def _is_lost(self, knowledge: _Bounds) -> Array:
         return knowledge.unlisted
@@ -165,7 +173,7 @@ class PseudoDistributionFilter(_Filter):
         self.inner.check(problem)
 
     def _start(self, problem: Problem) -> Sum:
-        """The pseudo-distribution, times the number of the round."""
+        """Start the pseudo-distribution, which is kept times the number of the round."""
         size = _table(problem).shape[1]
         return Sum.zero((size,)).plus(1 / size)
 
@@ -179,7 +187,7 @@ class PseudoDistributionFilter(_Filter):
         return ~(below & (expected[:, None] < expected[None])).any(axis=1)
 
     def _mass_ahead(self, mass: Array) -> Array:
-        """For each point, the mass of those that are heavier, or as heavy and earlier."""
+        """Give each point the mass of those that are heavier, or as heavy and earlier."""
         if len(mass) <= self._MOST_COMPARED:
             earlier = np.tri(len(mass), k=-1, dtype=bool)
             other, own = mass[None], mass[:, None]
@@ -191,13 +199,6 @@ class PseudoDistributionFilter(_Filter):
         row = lax.dynamic_index_in_dim(_table(problem), feedback.action, keepdims=False)
         share = jnp.where(row == feedback.reward, knowledge.value if self.weighted else 1.0, 0.0)
         return knowledge.plus((share / share.sum()).astype(jnp.float32))
-
-
-def with_tables(policy: Policy, problem: Problem) -> Policy:
-    """An equal policy that looks pseudo-rewards up, in a table worked out once on the host."""
-    if not isinstance(policy, PseudoRewardFilter) or policy.table is not None:
-        return policy
-    return dataclasses.replace(policy, table=tables.of_latent_source(np.asarray(problem.table)))
 
 
 def _table(problem: Problem) -> Float[Array, "arm point"]:
@@ -252,9 +253,9 @@ def pseudo_distribution_filter(
 
 def _inner(given: Any) -> Policy:
     policy = as_policy(given)
-    if isinstance(policy, Oracle):
+    if policy.needs_true_means():
         raise ValueError("the oracle knows the best arm, so a filter around it makes no sense")
-    if isinstance(policy, _Filter):
+    if parts_of(policy, _Filter):
         raise ValueError("a filter inside a filter makes no sense: they may share no arm")
     return policy
 

@@ -1,101 +1,80 @@
-"""Which nodes compete, and which of them learn. Here all arms compete; `descent` has trees."""
+"""Which nodes compete, and which of them learn. Here all arms compete; `tree` has clusters."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import forms, returns
+from ...core.choice import Note
 from ...core.nodes import Node, Turn
-from ...core.problem import Problem, hides_arms
-from ...core.protocols import Feedback, Obs, started, takes_key
+from ...core.observations import Feedback, Obs
+from ...core.policy import started
+from ...core.problem import Problem
 from ...core.tree import bucket
-from ...numerics.arrays import at, choose, padded, put, put_window, repeated, revise, stored, window
+from ...numerics.arrays import at, choose, put, repeated, revise, stored
 from ...numerics.bits import derived, key_of, salt, shifted
 from ...numerics.statics import frozen
-from ...numerics.sums import Sum, folded_sum
-from . import notes, scoring
+from ...numerics.sums import Sum
+from . import scoring, together
+from .ledger import Change, Ledger, Place, Visit
 from .pools import Pools, most_unpooled
+from .scorer import Scorer
 from .table import Siblings, Table
-from .traits import Traits, traits_of
-
-if TYPE_CHECKING:
-    from ..rule import Rule
+from .traits import Traits, blank_score, traits_of
 
 
-class Ledger(NamedTuple):
-    """A rule's state in any structure. It starts as the table of arms; what is unused is None."""
+class Memory(eqx.Module):
+    """This memory keeps every outcome. Those that forget, in `memories`, change these steps."""
 
-    pulls: Real[Array, " position"]
-    total: Sum
-    state: Any
-    traits: Traits
-    root: Table | None = None  # one row
-    pools: Pools | None = None
-    chances: Array | None = None  # notes of the siblings' probabilities, on each level
-    memory: Any = None
-    clusters: Table | None = None
-    summaries: Table | None = None
-    tie_salt: Array | None = None  # for a summary's ties, since `update` has no key
+    # Then counts are floats, the root is kept, and its count is the clock.
+    forgets: ClassVar[bool] = False
 
-    @property
-    def arms(self) -> Table:
-        return Table(self.pulls, self.total, self.state)
+    def check(self, problem: Problem) -> None:
+        """Raise a ValueError if it cannot serve on this problem."""
 
-    def nodes(self) -> Node:
-        return self.arms.nodes()
+    def learner(self, rule: Any) -> Any:
+        """Return what starts and changes a node's state."""
+        return rule
 
-    def with_arms(self, arms: Table) -> "Ledger":
-        return self._replace(**arms._asdict())
+    def start(self, ledger: Ledger, structure: "Structure") -> Any:
+        """Return what it keeps beside the nodes, as `ledger.memory`."""
 
-    def plus(self, pulls: Int[Array, " arm"], totals: Float[Array, " arm"]) -> "Ledger":
-        """After many outcomes at once, for a flat rule that keeps only counts and totals."""
+    def absorb(self, ledger: Ledger, feedback: Feedback, structure: "Structure") -> Ledger:
+        return structure.add(ledger, feedback)
 
-        def added(table: Table, pulls: Array, totals: Array) -> Table:
-            return Table(table.pulls + pulls, table.total.plus(totals), table.state)
+    def scored(self, ledger: Ledger, rule: Any, table: Table, cluster: Array) -> tuple[Any, Table]:
+        """Return the rule and the table by which one of this cluster's children is chosen."""
+        return rule, table
 
-        root = self.root and added(self.root, pulls.sum(dtype=jnp.int32), folded_sum(totals))
-        extra = len(self.pulls) - len(pulls)
-        arms = added(self.arms, padded(pulls, extra), padded(totals, extra))
-        return self.with_arms(arms)._replace(root=root)
-
-
-class Place(NamedTuple):
-    """Where a node of a path is in its table."""
-
-    row: Int[Array, ""]
-    siblings: Siblings
-    level: Int[Array, ""]  # of its parent
-
-
-Change = Callable[[Table], Table]  # of a row, or of all the rows of a table alike
-Visit = Callable[[Table, Place], Table]  # of a whole table, around one node
+    def amend(self, ledger: Ledger, arm: Array, key: PRNGKeyArray, structure: "Structure") -> Array:
+        """Return the action of a round in which the rule chose `arm`."""
+        return arm
 
 
 class Structure:
-    """A rule on a problem. Methods take and return a frozen ledger."""
+    """A structure plays a rule on a problem. Its methods take and return a frozen ledger."""
 
     n_levels = 1  # of choices in a round
 
-    def __init__(self, rule: "Rule", problem: Problem) -> None:
-        self.rule, self.problem, self.memory = rule, problem, rule._memory()
+    def __init__(self, rule: Scorer, memory: Memory, problem: Problem) -> None:
+        self.rule, self.memory, self.problem = rule, memory, problem
         self.widest = self.most_arms = problem.n_arms  # among any siblings, and among arms
 
     def start(self) -> Ledger:
-        self.rule._require_sound_parts()
         row = self._table(0, 1)
         traits, shapes = traits_of(self.rule, at(row, 0), self.problem)
         ledger = self._tables(traits)
         ledger = ledger._replace(memory=frozen(self.memory.start(ledger, self)))
         if traits.reads_parent or self.memory.forgets:
             ledger = ledger._replace(root=at(row, 0))
-        if self.rule._learns_together and self.problem.timing is not None:
-            chances = jnp.zeros(self.window(self.widest, traits), jnp.float32)
-            ledger = ledger._replace(chances=notes.blank(chances, self.problem, self.n_levels))
+        if self.rule._learns_together:
+            odds = together.blank_note(self.widest, self.n_levels, self.problem)
+            ledger = ledger._replace(odds=odds)
         if self.most_arms > most_unpooled(traits) and self._may_pool(row):
             pools = Pools.of(at(row, 0), self._group_sizes(), traits, shapes, self.problem)
             ledger = ledger._replace(pools=pools)
@@ -117,7 +96,7 @@ class Structure:
             return Table(row.pulls + 1, row.total.plus(feedback.reward), state)
 
         def teach_siblings(table: Table, place: Place) -> Table:
-            return self._learn_together(ledger, table, place, feedback)
+            return together.taught(self.rule, ledger.odds, table, place, feedback, self.problem)
 
         visit = teach_siblings if self.rule._learns_together else None
         return self.along_path(ledger, feedback.action, pulled, visit)
@@ -132,31 +111,38 @@ class Structure:
     def everywhere(self, ledger: Ledger, change: Change) -> Ledger:
         """Change every node. Only a memory that forgets may, since it has no pools."""
         assert ledger.root is not None
-        return ledger.with_arms(change(ledger.arms))._replace(root=change(ledger.root))
+        return ledger._replace(arms=change(ledger.arms), root=change(ledger.root))
 
     def top_row(self, arm: Array) -> Array:
-        """Of the root's child that is this arm or holds it, in the table of those children."""
+        """Find the row of the root's child that is this arm or holds it."""
         return arm
 
-    def watched(self, ledger: Ledger) -> Node:
-        """The arms in the user's order, along the first axis."""
+    def arms_in_order(self, ledger: Ledger) -> Node:
+        """Return the arms in the user's order, along the first axis."""
         rows = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0)[: self.problem.n_arms], ledger.arms)
         return rows.nodes()
 
-    def probabilities(self, ledger: Ledger) -> Float[Array, " arm"] | None:
-        if not self.rule._learns_together:
-            return None
-        return self._chances(ledger, ledger.arms, self._all_arms())[: self.problem.n_arms]
+    def odds(self, ledger: Ledger, round: Array) -> together.Odds:
+        """Return the odds of the arms of a flat rule whose siblings learn together."""
+        return together.odds_of(self.rule, ledger.arms, self._all_arms(), round, self.problem)
+
+    def score_of_one(self) -> Any:
+        """Start a node and score it, to show in a trace all that the rule takes from a problem."""
+        row = at(self._table(0, 1), 0)
+        score, arguments = blank_score(self.rule, row, self.problem)
+        return row, score(*arguments)
 
     def fixed_scores(self, ledger: Ledger, obs: Obs) -> Float[Array, " arm"]:
-        """Of a flat rule that reads no key."""
+        """Score all the arms of a flat rule that reads no key."""
         arms, key = self._all_arms(), key_of(0, 0)
         turn = self._turn(ledger, jnp.int32(0), arms, key, obs)
-        scores, _ = scoring.in_window(self.rule, ledger.arms, arms, 0, len(ledger.pulls), key, turn)
+        size = len(ledger.arms.pulls)
+        scores, _ = scoring.in_window(self.rule, ledger.arms, arms, 0, size, key, turn)
         return scores[: self.problem.n_arms]
 
     def window(self, limit: int, traits: Traits) -> int:
-        return bucket(limit) if traits.reads_rivals else forms.window_size(limit, self.problem)
+        is_whole = traits.reads_rivals or self.rule._learns_together
+        return bucket(limit) if is_whole else forms.window_size(limit, self.problem)
 
     def _choose(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
         zero = jnp.int32(0)
@@ -164,7 +150,7 @@ class Structure:
 
     def _tables(self, traits: Traits) -> Ledger:
         n_arms = self.problem.n_arms
-        return Ledger(*self._table(1, n_arms + -n_arms % self.window(n_arms, traits)), traits)
+        return Ledger(self._table(1, n_arms + -n_arms % self.window(n_arms, traits)), traits)
 
     def _table(self, stream: int, size: int) -> Table:
         def row(key: PRNGKeyArray | None) -> Table:
@@ -172,23 +158,22 @@ class Structure:
             problem = dataclasses.replace(self.problem, _key=key)
             return Table(count, Sum.zero(), frozen(started(self.rule.start, problem)))
 
-        if (key := self.problem._key) is None or not any(
-            takes_key(part.start) for part in self.rule._parts()
-        ):
+        if (key := self.problem._key) is None or not self.rule._starts_from_key():
             return repeated(row(key), size)
         return jax.vmap(lambda node: row(key_of(*derived(key, stream, node))), out_axes=-1)(
             lax.iota(jnp.int32, size)
         )
 
     def _may_pool(self, row: Table) -> bool:
-        is_plain = not (self.memory.forgets or self.rule._overrides() or jax.tree.leaves(row.state))
-        return is_plain and not (self.problem.narrowed or self.problem.places)
+        """Pools mirror the table, so nothing else may change that, and they hide no arm."""
+        is_plain = not (self.memory.forgets or jax.tree.leaves(row.state))
+        return is_plain and self.problem._is_sealed and self.problem._offers_all
 
     def _group_sizes(self) -> Int[Array, " group"]:
         return jnp.reshape(self.problem.n_real, 1)
 
     def _all_arms(self) -> Siblings:
-        available = self.problem.available if hides_arms(self.problem) else None
+        available = None if self.problem._offers_all else self.problem.available
         return Siblings(jnp.int32(0), self.problem.n_real, self.problem.n_arms, available)
 
     def _turn(
@@ -196,9 +181,7 @@ class Structure:
     ) -> Turn:
         # Without a root, the score was seen not to read its parent, and any row will do.
         parent = at(ledger.arms, 0) if ledger.root is None else ledger.root
-        timing = self.problem.timing
-        clock = obs.round if timing is None else timing.known(obs.round)
-        clock = parent.pulls if self.memory.forgets else clock
+        clock = parent.pulls if self.memory.forgets else obs.clock
         if ledger.clusters is not None:
             own = at(ledger.clusters, cluster)
             parent, clock = choose(cluster == 0, (parent, clock), (own, own.pulls))
@@ -215,7 +198,7 @@ class Structure:
         key: PRNGKeyArray,
         obs: Obs,
     ) -> Array:
-        """The best sibling's place among them, or a signal."""
+        """Return the best sibling's place among them, or a signal."""
         turn = self._turn(ledger, cluster, siblings, key, obs)
         size = self.window(siblings.limit, ledger.traits)
         rule, table = self.memory.scored(ledger, self.rule, table, cluster)
@@ -233,53 +216,29 @@ class Structure:
         if ledger.pools is not None and arms.available is None:
             turn = self._turn(ledger, cluster, arms, key, obs)
             return ledger, ledger.pools.pick(self.rule, ledger.traits, cluster, arms, key, turn)
-        chances = self._noted(ledger, ledger.arms, arms, level, obs)
+        odds = self._noted(ledger.odds, ledger.arms, arms, level, obs)
         place = self._pick(ledger, ledger.arms, cluster, arms, key, obs)
-        return ledger._replace(chances=chances), place
+        return ledger._replace(odds=odds), place
 
     def _change_arm(
         self, ledger: Ledger, cluster: Array, place: Place, change: Change, visit: Visit | None
     ) -> Ledger:
-        """And the root."""
+        """Apply the change to the arm at this place, and to the root."""
         ledger = ledger._replace(root=ledger.root and change(ledger.root))
         if ledger.pools is None:
-            return ledger.with_arms(changed(ledger.arms, place, change, visit))
+            return ledger._replace(arms=changed(ledger.arms, place, change, visit))
         before = stored(at(ledger.arms, place.row))
         after = stored(change(before))
         pools = ledger.pools.after_pull(cluster, place.siblings.first, place.row, before, after)
-        return ledger.with_arms(put(ledger.arms, place.row, after))._replace(pools=pools)
-
-    # The rest serves rules whose siblings learn together.
-
-    def _chances(self, ledger: Ledger, table: Table, siblings: Siblings) -> Array:
-        size = self.window(siblings.limit, ledger.traits)
-        nodes = window(table, siblings.first, size).nodes()
-        return self.rule._chances(nodes, siblings.flags(0, size), self.problem)
+        return ledger._replace(arms=put(ledger.arms, place.row, after), pools=pools)
 
     def _noted(
-        self, ledger: Ledger, table: Table, siblings: Siblings, level: Array, obs: Obs
-    ) -> Array | None:
-        if ledger.chances is None:
+        self, note: Note | None, table: Table, siblings: Siblings, level: Array, obs: Obs
+    ) -> Note | None:
+        if note is None:
             return None
-        chances = self._chances(ledger, table, siblings)
-        chances = jnp.pad(chances, (0, len(ledger.chances) - len(chances)))
-        return notes.write(ledger.chances, obs.round, chances, self.problem, level)
-
-    def _learn_together(
-        self, ledger: Ledger, table: Table, place: Place, feedback: Feedback
-    ) -> Table:
-        siblings, size = place.siblings, self.window(place.siblings.limit, ledger.traits)
-        rows, places = stored(window(table, siblings.first, size)), lax.iota(jnp.int32, size)
-        played, available = places == place.row - siblings.first, siblings.flags(0, size)
-        if ledger.chances is None:  # nothing was learnt since the choice
-            chances = self.rule._chances(rows.nodes(), available, self.problem)
-        else:
-            chances = notes.read(ledger.chances, feedback.round, self.problem, place.level)[:size]
-        state = self.rule._learn_together(
-            rows.nodes(), played, available, chances, feedback.reward, self.problem
-        )
-        state = choose(places < siblings.size, frozen(state), rows.state)
-        return table._replace(state=put_window(table.state, siblings.first, state))
+        odds = together.odds_of(self.rule, table, siblings, obs.round, self.problem)
+        return together.noted(note, level, odds)
 
 
 def changed(table: Table, place: Place, change: Change, visit: Visit | None) -> Table:

@@ -4,11 +4,11 @@ Among many arms most have been played a few times at most, and with rewards of 0
 into a few pools. A pool's score is that of its best member, and if it wins, a uniform member is
 played. That is exact for a score that is not random, and for one that is a single Beta draw.
 
-Each group of siblings is kept in an order of its own: first the loners, which are scored one by
-one, and then each pool, with the unplayed arms last. A pull moves an arm forwards.
+Each group of siblings is kept in an order of its own: first the unpooled arms, which are scored
+one by one, and then each pool, with the unplayed arms last. A pull moves an arm forwards.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,17 +27,15 @@ from ...numerics.draws import exponential_of
 from ...numerics.sums import Sum
 from ...numerics.tracing import jit
 from . import scoring
+from .scorer import Scorer
 from .table import Siblings, Table
 from .traits import Shapes, Traits
 
-if TYPE_CHECKING:
-    from ..rule import Rule
-
-# Part 0 of a group holds the loners, and part 31 - (n (n + 1) / 2 + s) the pool (n, s).
+# Part 0 of a group holds the unpooled arms, and part 31 - (n (n + 1) / 2 + s) the pool (n, s).
 _PARTS = 32
 _STATISTICS = [(n, s) for n in range(8) for s in range(n + 1)][:_PARTS][::-1]
 _COUNTS, _TOTALS = np.array(_STATISTICS, np.float32).T
-_LONERS_AT_ONCE = 512  # as a limit for `window_size`
+_UNPOOLED_AT_ONCE = 512  # as a limit for `window_size`
 
 
 def most_unpooled(traits: Traits) -> float:
@@ -51,7 +49,7 @@ class Pools(NamedTuple):
     order: Int[Array, " slot"]  # the position of the arm in each slot
     slots: Int[Array, " position"]
     bounds: Int[Array, " group_and_part"]  # where each part starts, and the last ends
-    loners: Table  # by slot
+    unpooled: Table  # by slot
     usable: Bool[Array, " part"]
     betas: Betas | None
 
@@ -59,34 +57,34 @@ class Pools(NamedTuple):
     def of(
         cls, row: Table, sizes: Array, traits: Traits, shapes: Shapes | None, problem: Problem
     ) -> "Pools":
-        """For groups of these sizes, before any pull."""
+        """Make the pools of groups of these sizes, before any pull."""
         usable, betas = jnp.ones(_PARTS, bool), None
         if shapes is not None:
             a, b = jax.vmap(shapes)(_COUNTS, _TOTALS)
             usable, betas = is_covered(a, b), Betas.of(a, b)
-        n_loners = jnp.where((sizes > most_unpooled(traits)) & usable[-1], 0, sizes)
+        n_unpooled = jnp.where((sizes > most_unpooled(traits)) & usable[-1], 0, sizes)
         part = lax.broadcasted_iota(jnp.int32, (len(sizes), _PARTS + 1), 1)
         bounds = jnp.where(
-            part == _PARTS, sizes[:, None], jnp.where(part > 0, n_loners[:, None], 0)
+            part == _PARTS, sizes[:, None], jnp.where(part > 0, n_unpooled[:, None], 0)
         )
         identity = lax.iota(jnp.int32, problem.n_arms)
-        loners = repeated(row, problem.n_arms + forms.window_size(_LONERS_AT_ONCE, problem))
-        return cls(identity, identity, bounds.reshape(-1), loners, usable, betas)
+        unpooled = repeated(row, problem.n_arms + forms.window_size(_UNPOOLED_AT_ONCE, problem))
+        return cls(identity, identity, bounds.reshape(-1), unpooled, usable, betas)
 
     def pick(
         self,
-        rule: "Rule",
+        rule: Scorer,
         traits: Traits,
         group: Array,
         arms: Siblings,
         key: PRNGKeyArray,
         turn: Turn,
     ) -> Int[Array, ""]:
-        """The winner's place among `arms`, or a signal."""
+        """Return the winner's place among `arms`, or a signal."""
         bounds = stored(window(self.bounds, group * (_PARTS + 1), _PARTS + 1))
-        size = forms.window_size(_LONERS_AT_ONCE, turn.problem)
+        size = forms.window_size(_UNPOOLED_AT_ONCE, turn.problem)
         best = scoring.best_sibling(
-            rule, self.loners, arms._replace(size=bounds[1]), size, key, turn
+            rule, self.unpooled, arms._replace(size=bounds[1]), size, key, turn
         )
 
         def challenge(leader: tuple[Best, Array]) -> tuple[Best, Array]:
@@ -98,9 +96,9 @@ class Pools(NamedTuple):
         return best.or_fault(at(self.order, arms.first + jnp.maximum(slot, 0)) - arms.first)
 
     def _best_pool(
-        self, rule: "Rule", traits: Traits, bounds: Array, key: PRNGKeyArray, turn: Turn
+        self, rule: Scorer, traits: Traits, bounds: Array, key: PRNGKeyArray, turn: Turn
     ) -> tuple[Best, Array]:
-        """Also the slot of a uniform member."""
+        """Find the best pool, and the slot of a uniform member of it."""
         parts, sizes = lax.iota(jnp.int32, _PARTS), bounds[1:] - bounds[:-1]
         bits = stored(threefry(key, 0, parts)[0])  # that of part 0 is left to pick the member
         exponential, count = exponential_of(bits), jnp.maximum(sizes, 1).astype(jnp.float32)
@@ -123,10 +121,10 @@ class Pools(NamedTuple):
     def after_pull(
         self, group: Array, first: Array, position: Array, before: Table, after: Table
     ) -> "Pools":
-        """With the arm at `position`, of the group that starts at `first`, in its new part."""
+        """Move the arm at `position`, of the group that starts at `first`, to its new part."""
         base = group * (_PARTS + 1)
-        slot, n_loners = stored((at(self.slots, position), at(self.bounds, base + 1)))
-        old = jnp.where(slot - first < n_loners, 0, self._part_of(before))
+        slot, n_unpooled = stored((at(self.slots, position), at(self.bounds, base + 1)))
+        old = jnp.where(slot - first < n_unpooled, 0, self._part_of(before))
         new = jnp.minimum(old, self._part_of(after))
 
         def move_up(loop: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -140,9 +138,9 @@ class Pools(NamedTuple):
 
         start: tuple[Array, ...] = old, slot, self.order, self.slots, self.bounds
         _, slot, order, slots, bounds = lax.while_loop(lambda loop: loop[0] > new, move_up, start)
-        # A pool's slots are never read from `loners`, so the row may be written wherever it is.
-        loners = put_window(self.loners, slot, repeated(after, 1))
-        return self._replace(order=order, slots=slots, bounds=bounds, loners=loners)
+        # A pool's slots are never read from `unpooled`, so the row may be written wherever it is.
+        unpooled = put_window(self.unpooled, slot, repeated(after, 1))
+        return self._replace(order=order, slots=slots, bounds=bounds, unpooled=unpooled)
 
     def _part_of(self, row: Table) -> Int[Array, ""]:
         count, total = jnp.minimum(row.pulls, 8), row.total.value

@@ -1,7 +1,7 @@
 """What a rule's score reads, found by tracing it once. Work that it cannot notice is left out."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,16 +16,14 @@ from ...numerics.arrays import repeated
 from ...numerics.bits import key_of
 from ...numerics.draws import draw_beta_logit
 from ...numerics.tracing import marked_name
+from .scorer import Scorer
 from .table import Table
-
-if TYPE_CHECKING:
-    from ..rule import Rule
 
 Shapes = Callable[[Array, Array], list[Array]]  # a Beta's (a, b), from a count and a total
 
 
 class Traits(eqx.Module):
-    """What the score depends on.
+    """Traits say what a score depends on.
 
     Attributes:
         is_random: Whether the score reads the node's own key.
@@ -40,7 +38,9 @@ class Traits(eqx.Module):
     draws: str | None = eqx.field(static=True)
 
 
-def traits_of(rule: "Rule", row: Table, problem: Problem) -> tuple[Traits, Shapes | None]:
+def blank_score(rule: Scorer, row: Table, problem: Problem) -> tuple[Callable[..., Any], Any]:
+    """Return the score as a function of arrays, and arguments for it."""
+
     def score(node: Table, key: Array, parent: Table, rivals: Any, rest: Any) -> Any:
         others = Rivals(rivals[0].nodes(), rivals[1], rule._learns_together)
         clock, n_choices, context, shared_key = rest
@@ -51,7 +51,11 @@ def traits_of(rule: "Rule", row: Table, problem: Problem) -> tuple[Traits, Shape
 
     row, key, zero = row._replace(pulls=jnp.float32(0)), key_of(0, 0), jnp.float32(0)
     context = jnp.zeros(problem.context_dim, jnp.float32) if problem.context_dim else None
-    args = row, key, row, repeated((row, True), 1), (zero, zero, context, key)
+    return score, (row, key, row, repeated((row, True), 1), (zero, zero, context, key))
+
+
+def traits_of(rule: Scorer, row: Table, problem: Problem) -> tuple[Traits, Shapes | None]:
+    score, args = blank_score(rule, row, problem)
     closed = jax.make_jaxpr(score)(*args)
     jaxpr = jaxprs.opened(closed)[0]
 
@@ -76,7 +80,7 @@ def traits_of(rule: "Rule", row: Table, problem: Problem) -> tuple[Traits, Shape
 
 
 def _last_draw(jaxpr: jaxprs.Jaxpr) -> tuple[str, JaxprEqn | None]:
-    """The Beta draw whose logit, or whose value, the function returns as it is."""
+    """Find the Beta draw whose logit, or whose value, the function returns as it is."""
     makers = {id(x): equation for equation in jaxpr.eqns for x in equation.outvars}
     kind, last = "logit", makers.get(id(jaxpr.outvars[0]))
     if last is not None and [e.primitive.name for e in _unwrapped(last)] == ["logistic"]:

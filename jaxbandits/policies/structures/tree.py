@@ -10,15 +10,16 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from ...core import forms, returns
 from ...core.nodes import Node
-from ...core.problem import Problem, hides_arms
-from ...core.protocols import Obs
-from ...numerics.arrays import at, put
+from ...core.observations import Obs
+from ...core.problem import Problem
+from ...numerics.arrays import at, put, when
 from ...numerics.bits import salt, shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
-from ..rule import Rule
-from .flat import Change, Ledger, Place, Structure, Visit, changed
+from .flat import Memory, Structure, changed
+from .ledger import Change, Ledger, Place, Visit
 from .members import SUM_WINDOW, Members
+from .scorer import Scorer
 from .table import Siblings, Table
 from .traits import Traits
 
@@ -28,19 +29,31 @@ Summary = Callable[[Node, Members], Node]
 class TreeStructure(Structure):
     """Descent turns from clusters to arms on the level `depth`. Arms are kept by position."""
 
-    def __init__(self, rule: Rule, problem: Problem, depth: int, summary: Summary | None) -> None:
-        super().__init__(rule, problem)
+    def __init__(
+        self, rule: Scorer, memory: Memory, problem: Problem, depth: int, summary: Summary | None
+    ) -> None:
+        super().__init__(rule, memory, problem)
         assert problem.tree is not None
         tree = self.tree = problem.tree
         self.depth, self.n_levels, self.summary = depth, depth + 1, summary
         self.fanout, self.most_arms = max(tree.extent.fanouts[:depth]), tree.extent.spans[depth]
         self.widest = max(self.fanout, self.most_arms)
-        self._open_clusters = self._open_positions = None
-        if hides_arms(problem):
-            self._open_positions = jnp.asarray(problem.available)[tree.arm_at]
-            before = jnp.pad(jnp.cumsum(self._open_positions, dtype=jnp.int32), (1, 0))
-            ends = tree.first_position + tree.size
-            self._open_clusters = before[ends] > before[tree.first_position]
+        self._open_clusters, self._open_positions = self._open_nodes()
+
+    def _open_nodes(self) -> tuple[Array | None, Array | None]:
+        """Flag the clusters that hold an available arm, and the positions of those arms."""
+        tree, available = self.tree, jnp.asarray(self.problem.available)
+        if self.problem._offers_all:
+            return None, None
+
+        def flagged(_: Any) -> tuple[Array, Array]:
+            positions = available[tree.arm_at]
+            before = jnp.pad(jnp.cumsum(positions, dtype=jnp.int32), (1, 0))
+            return before[tree.first_position + tree.size] > before[tree.first_position], positions
+
+        # Many a wrapper hides nothing, and then a round need not pay for each arm.
+        everything = jnp.ones(tree.n_clusters, bool), jnp.ones_like(available)
+        return when(available.sum(dtype=jnp.int32) < self.problem.n_real, flagged, everything)
 
     def _choose(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
         scored = ledger.summaries or ledger.clusters
@@ -51,7 +64,7 @@ class TreeStructure(Structure):
             return (level < self.depth) & (self._children(cluster).size > 0)
 
         def deepen(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-            cluster, level, fault, chances = loop
+            cluster, level, fault, odds = loop
             children = self._children(cluster)
             place = self._pick(ledger, scored, cluster, children, shifted(key, level, 0), obs)
             moves = children.size > 0
@@ -59,14 +72,14 @@ class TreeStructure(Structure):
                 jnp.where(moves, children.first + jnp.maximum(place, 0), cluster),
                 jnp.where(moves, level + 1, level),
                 jnp.where(moves, jnp.minimum(fault, place), fault),
-                self._noted(ledger._replace(chances=chances), scored, children, level, obs),
+                self._noted(odds, scored, children, level, obs),
             )
 
-        start: tuple[Any, ...] = *[jnp.int32(0)] * 3, ledger.chances
-        cluster, level, fault, chances = forms.repeat(
+        start: tuple[Any, ...] = *[jnp.int32(0)] * 3, ledger.odds
+        cluster, level, fault, odds = forms.repeat(
             can_deepen, deepen, start, self.depth, self.problem
         )
-        ledger, arms = ledger._replace(chances=chances), self._arms(cluster)
+        ledger, arms = ledger._replace(odds=odds), self._arms(cluster)
         ledger, place = self._pick_arm(ledger, cluster, arms, level, shifted(key, level, 0), obs)
         fault = jnp.minimum(fault, place)
         if self.summary is not None:
@@ -116,25 +129,22 @@ class TreeStructure(Structure):
         position, home = at((self.tree.position, self.tree.home), arm)
         return jnp.where(home == 0, position, self._ancestor(home, 1))
 
-    def watched(self, ledger: Ledger) -> Node:
+    def arms_in_order(self, ledger: Ledger) -> Node:
         rows = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0)[self.tree.position], ledger.arms)
         return rows.nodes()
 
-    def probabilities(self, ledger: Ledger) -> None:
-        return None
-
     def _tables(self, traits: Traits) -> Ledger:
         def table(stream: int, n_nodes: int, limit: int) -> Table:
-            """With room for a window that starts at the last node."""
+            """Make a table with room for a window that starts at the last node."""
             size = n_nodes + max(self.window(limit, traits), SUM_WINDOW * bool(self.summary))
             return self._table(stream, size)
 
         clusters = table(2, self.tree.n_clusters, self.fanout)
         if self.summary is None:
-            return Ledger(*table(1, self.problem.n_arms, self.most_arms), traits, clusters=clusters)
+            return Ledger(table(1, self.problem.n_arms, self.most_arms), traits, clusters=clusters)
         # A summary reads all the arms of a cluster on any level, and its count need not be whole.
         return Ledger(
-            *table(1, self.problem.n_arms, self.tree.extent.spans[1]),
+            table(1, self.problem.n_arms, self.tree.extent.spans[1]),
             traits,
             clusters=clusters,
             summaries=clusters._replace(pulls=clusters.pulls.astype(jnp.float32)),
@@ -142,7 +152,7 @@ class TreeStructure(Structure):
         )
 
     def _summarised(self, ledger: Ledger, cluster: Array) -> Table | None:
-        """The summaries, with this cluster's made again. One with no pulls stands for itself."""
+        """Make this cluster's summary again. A cluster with no pulls stands for itself."""
         if self.summary is None or ledger.tie_salt is None:
             return None
         widest = self.tree.extent.spans[1]
@@ -170,7 +180,7 @@ class TreeStructure(Structure):
         return Siblings(first, count, self.most_arms, self._open_positions)
 
     def _ancestor(self, cluster: Array, level: int) -> Array:
-        """On this level, or `cluster` itself if that is no deeper."""
+        """Find the cluster's ancestor on this level, or itself if it is no deeper."""
 
         def too_deep(cluster: Array) -> Array:
             return at(self.tree.level, cluster) > level

@@ -6,7 +6,7 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits import policies as P
-from jaxbandits.policies.deciding.chances import DRAWS, choice_of
+from jaxbandits.policies.deciding.chances import DRAWS, with_chances
 
 SKEW = np.array([0.2, 0.5, 0.3], np.float32)
 
@@ -23,7 +23,7 @@ def observed(env):
 
 def test_weighting_by_sampled_chances_has_no_bias():
     obs, keys = observed(jb.envs.bernoulli([0.5] * 3))
-    choose = jax.jit(jax.vmap(lambda key: choice_of(Skewed(), None, key, obs, 9)))
+    choose = jax.jit(jax.vmap(lambda key: with_chances(Skewed(), None, key, obs, 9)))
     _, actions, _, chances, _ = jax.tree.map(np.asarray, choose(keys))
     np.testing.assert_allclose(chances.mean(axis=0), SKEW, atol=0.002)
     np.testing.assert_allclose(chances.var(axis=0), SKEW * (1 - SKEW) / DRAWS, rtol=0.05)
@@ -33,7 +33,7 @@ def test_weighting_by_sampled_chances_has_no_bias():
 
 def test_clipping_raises_the_least_chance_and_reports_what_it_samples_from():
     class Known(Skewed):
-        def _probabilities(self, state, obs):
+        def known_chances(self, state, obs):
             return jnp.asarray(SKEW)
 
     obs, keys = observed(jb.envs.bernoulli([0.5] * 3))

@@ -15,7 +15,9 @@ from jaxbandits import policies as P
 
 def last_state(policy, horizon=80):
     state, steps = jb.rollout(policy, BERNOULLI.instance(), jax.random.key(0), horizon=horizon)
-    return state.state, list(zip(np.array(steps.action), np.float64(steps.reward), strict=True))
+    return state.arms.state, list(
+        zip(np.array(steps.action), np.float64(steps.reward), strict=True)
+    )
 
 
 def test_exp3_updates_its_weights():
@@ -47,7 +49,7 @@ def test_softmax_rules_sample_from_their_probabilities():
     rule, chances = P.exp3(gamma=0.2), np.array([0.15, 0.15, 0.15, 0.55])
     problem = jb.envs.bernoulli([0.5] * 4).instance().problem
     state = rule.init(problem)
-    state = state._replace(state=state.state.at[3].set(np.log(5)))
+    state = state._replace(arms=state.arms._replace(state=state.arms.state.at[3].set(np.log(5))))
     obs = jb.Obs(jnp.int32(0), None, None, problem)
     actions = jax.jit(jax.vmap(lambda key: rule.select(state, key, obs)[1]))(
         jax.random.split(jax.random.key(0), 40_000)

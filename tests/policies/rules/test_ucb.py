@@ -13,7 +13,7 @@ from jaxbandits.policies.rules.ucb import kl_upper_bound
 
 def test_resting_arms_get_fresh_indices():
     problem = jb.envs.bernoulli([0.5, 0.5]).instance().problem
-    turn = jb.Turn(jnp.float32(11), 2, None, None, problem)
+    turn = jb.Turn(jnp.float32(11), 2, None, None, problem, parent=None)
     scores = P.ucb1().score(jb.Node(jnp.array([10.0, 1.0]), jnp.array([9.0, 0.0])), None, turn)
     np.testing.assert_allclose(scores, [1.5925, 2.1899], atol=1e-4)
 

@@ -10,6 +10,7 @@ from support import final, z_score
 import jaxbandits as jb
 from jaxbandits import envs as E
 from jaxbandits import policies as P
+from jaxbandits.loop.actor import Actor
 
 
 class OwnThompson(jb.Rule):
@@ -28,7 +29,7 @@ class ByClock(jb.Rule):
 
 
 def test_only_scores_that_allow_it_are_pooled():
-    problem = E.bernoulli(np.zeros(3000)).instance().problem
+    problem = Actor.on(P.ts(), E.bernoulli(np.zeros(3000)).instance()).problem
     for rule in (P.ts(), OwnThompson(), P.ucb1(), P.epsilon_greedy()):
         assert jax.eval_shape(rule.init, problem).pools is not None
     for rule in (P.ts(exact=True), Negated(), ByClock(), P.gaussian_ts(), P.imed()):
@@ -41,8 +42,9 @@ def choices(rule, pulls, n_arms, n_draws):
     agent = jb.Agent(rule, env, horizon=10**6)
     for arm, reward in pulls:
         agent.update(reward, action=arm)
-    problem = jax.tree.map(jnp.asarray, env.instance().problem)
-    problem = type(problem)(**vars(problem) | {"_unhidden": problem.available, "lockstep": False})
+    problem = jax.tree.map(
+        jnp.asarray, Actor.on(rule, env.instance()._with(_form="single")).problem
+    )
     obs = jb.Obs(jnp.int32(len(pulls)), None, None, problem)
     choose = lambda key: rule.select(agent.state, key, obs)[1]  # noqa: E731
     keys = jax.random.split(jax.random.key(1), n_draws)

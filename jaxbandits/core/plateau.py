@@ -1,0 +1,43 @@
+"""What many pulls of an arm pay in all, for the arms whose totals can be drawn at once.
+
+An arm's `noise` is the random part of its total: its successes, or the sum of its normal noise.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from ..numerics.arrays import at, stored
+from ..numerics.binomial import binomial
+from ..numerics.draws import normal, normal_of, uniform_of
+
+
+class Plateau(NamedTuple):
+    """A plateau is the arms as they stay until some round. They are Bernoulli if `sd` is None."""
+
+    means: Float[Array, " arm"]
+    gaps: Float[Array, " arm"]
+    best: Float[Array, ""]
+    sd: Float[Array, " arm"] | None
+    until: Int[Array, ""] | int
+
+    def noise(self, key: PRNGKeyArray, arm: Array, pulls: Array) -> Array:
+        if self.sd is None:
+            return binomial(key, pulls, at(self.means, arm)).astype(jnp.float32)
+        return at(self.sd, arm) * jnp.sqrt(pulls.astype(jnp.float32)) * normal(key)
+
+    def noise_of_one(self, bits: Array, arm: Array, pulls: Array, noise: Array) -> Array:
+        """Draw the noise of the first of some pulls, given that of all of them."""
+        count = pulls.astype(jnp.float32)
+        if self.sd is None:
+            return (uniform_of(bits) < noise / count).astype(jnp.float32)
+        # Products are stored, or some forms of the loop would round them with the sum.
+        return noise / count + stored(at(self.sd, arm) * jnp.sqrt(1 - 1 / count) * normal_of(bits))
+
+    def totals(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
+        return noise if self.sd is None else stored(pulls.astype(jnp.float32) * self.means) + noise
+
+    def realized_regrets(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
+        each = self.best if self.sd is None else self.gaps
+        return stored(pulls.astype(jnp.float32) * each) - noise

@@ -1,0 +1,1 @@
+"""What runs find out, where the question is not their regret."""

@@ -1,0 +1,52 @@
+"""What a replayed policy earned on the rows of a log."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from ...core.arms import Arms
+from ...envs.logged import LoggedArms
+from ...loop.actor import Actor
+from ...loop.record import Findings
+from ...loop.round import Event
+from ...numerics.arrays import choose
+from ...numerics.sums import Sum
+
+
+class Matches(Findings):
+    """Matches sum up the rows of a log that were kept."""
+
+    count: Int[Array, ""]
+    total: Sum
+    centre: Float[Array, ""]
+    squares: Sum  # of the rewards' distances from `centre`, which keeps their digits
+
+    meanings: ClassVar[dict[str, str]] = {
+        "value": "mean reward of the rows kept",
+        "matched": "rows kept",
+        "standard_error": "standard error of one run's value",
+    }
+
+    @classmethod
+    def blank(cls, n_arms: int) -> "Matches":
+        return cls(jnp.int32(0), Sum.zero(), jnp.float32(0), Sum.zero())
+
+    def after(self, event: Event, actor: Actor, arms: Arms) -> "Matches":
+        assert isinstance(arms, LoggedArms)
+        centre, reward = arms.centre, event.feedback.reward
+        squares = self.squares.plus((reward - centre) ** 2)
+        kept = Matches(self.count + 1, self.total.plus(reward), centre, squares)
+        return choose(event.feedback.valid, kept, self)
+
+    def variables(self) -> dict[str, Any]:
+        count = np.where(self.count > 0, self.count, np.nan)
+        value = self.total.value / count
+        error = error_of_mean(count, value - self.centre, self.squares.value)
+        return {"value": value, "matched": self.count, "standard_error": error}
+
+
+def error_of_mean(count: Any, mean: Any, squares: Any) -> np.ndarray:
+    freedom = np.where(count > 1, count - 1, np.nan)
+    return np.sqrt(np.maximum(squares / count - mean**2, 0) / freedom)

@@ -1,0 +1,118 @@
+"""The one driver: it advances a run span by span, and alone records, pauses and reports faults."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from ..numerics.arrays import at, put, when
+from ..numerics.lanes import in_any_lane
+from . import randomness
+from .record import Journal, measure
+from .round import Carry, Event, Totals
+from .run import Played, Run, Span, Watcher
+from .segments import Segments
+from .stretches import Stretches
+
+_SPANS: tuple[type[Span], ...] = Stretches, Segments  # a run takes the first that applies
+
+
+class Progress(NamedTuple):
+    carry: Carry
+    journal: Journal
+
+
+class _Position(NamedTuple):
+    progress: Progress
+    round: Array  # how many have been played
+    slot: Array  # the place in `run.record` of the next round to keep
+
+
+def span_of(run: Run, state: Any) -> Span:
+    return next(span for kind in _SPANS if (span := kind(run)).applies(state))
+
+
+def begin(run: Run) -> Progress:
+    state, inbox = run.actor.begin(run.seed)
+    carry = Carry(state, run.arms.start(randomness.world_key(run.seed)), inbox, Totals.zero())
+    journal = Journal.blank(run.recording, run.actor, measure(run.metrics, run.actor, state))
+    return Progress(span_of(run, state).begin(carry), journal)
+
+
+def advance(run: Run, progress: Progress, first: Any, stop: Any) -> Progress:
+    """Play a range of segments. The last span may pass `stop`, and the next call goes on there."""
+    span, recording = span_of(run, progress.carry.state), run.recording
+    start = span.resume(progress.carry, jnp.asarray(first * recording.segment, jnp.int32))
+    limit = jnp.minimum(stop * recording.segment, recording.horizon)
+
+    def goes_on(position: _Position) -> Array:
+        if (findings := position.progress.journal.findings) is None:
+            return position.round < limit
+        return (position.round < limit) & in_any_lane(~findings.is_complete())
+
+    position = _Position(progress, start, (run.record <= start).sum(dtype=jnp.int32))
+    if recording.is_unbroken and isinstance(span, Segments):  # `grad` cannot pass a while loop
+        return _play(run, span, position).progress
+    return lax.while_loop(goes_on, lambda position: _play(run, span, position), position).progress
+
+
+def sample(run: Run, round: Array) -> Any:
+    """Begin a run and play the least that holds all its code, for a trace by which to know it."""
+    progress = begin(run)
+    span = span_of(run, progress.carry.state)
+    watcher = Watcher(functools.partial(_watch, run), (progress.journal, round))
+    return span.sample(progress.carry, round, watcher)
+
+
+def _play(run: Run, span: Span, position: _Position) -> _Position:
+    (carry, journal), start, slot = position
+    # The series stay out of the loop over rounds, which would only carry them along.
+    watcher = Watcher(functools.partial(_watch, run), (journal.but_series(), slot))
+    played = span.play(carry, start, watcher)
+    journal = played.seen[0]._replace(series=journal.series)
+    journal, slot, cursor = _keep(run, played, journal, slot)
+    tally = journal.tally and played.tally(journal.tally, cursor)
+    journal = journal._replace(tally=tally, fault=journal.fault.or_else(played.fault))
+    return _Position(Progress(played.carry, journal), played.end, slot)
+
+
+def _watch(run: Run, seen: tuple[Journal, Array], event: Event) -> tuple[Journal, Array]:
+    """Take from a round what cannot be read from its step afterwards."""
+    journal, slot = seen
+    if (tally := journal.tally) is not None:
+        tally = tally.after(event.feedback, event.round < run.recording.horizon)
+    if (findings := journal.findings) is not None:
+        findings = findings.after(event, run.actor, run.arms)
+    if metrics := journal.metrics:
+        is_due = at(run.record, slot) == event.round + 1
+        metrics = when(
+            is_due,
+            lambda old: put(old, slot, measure(run.metrics, run.actor, event.state)),
+            metrics,
+        )
+        slot = jnp.where(is_due, slot + 1, slot)
+    return journal._replace(tally=tally, findings=findings, metrics=metrics), slot
+
+
+def _keep(run: Run, played: Played, journal: Journal, slot: Array) -> tuple[Journal, Array, Any]:
+    """Write the span's recorded rounds into the journal."""
+    if run.recording.is_unbroken and played.cursor is None:
+        steps = jax.vmap(lambda round: played.read(None, round)[1], out_axes=-1)(run.record[:-1])
+        return journal._replace(series=journal.series_of(steps)), slot, None
+
+    def keep_next(loop: tuple[Any, Any, Array, Any]) -> tuple[Any, Any, Array, Any]:
+        series, metrics, slot, cursor = loop
+        cursor, step, state = played.read(cursor, at(run.record, slot))
+        if metrics and state is not None:
+            metrics = put(metrics, slot, measure(run.metrics, run.actor, state))
+        return put(series, slot, journal.series_of(step)), metrics, slot + 1, cursor
+
+    series, metrics, slot, cursor = lax.while_loop(
+        lambda loop: at(run.record, loop[2]) <= played.end,
+        keep_next,
+        (journal.series, journal.metrics, slot, played.cursor),
+    )
+    return journal._replace(series=series, metrics=metrics), slot, cursor

@@ -1,0 +1,105 @@
+"""Where late feedback waits. Letters lie in a ring over the rounds that they come from."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int
+
+from ..core.choice import Note
+from ..core.observations import Feedback
+from ..numerics.arrays import at, put, repeated, stored
+
+_NONE = -1
+
+
+class Letter(NamedTuple):
+    """A letter is a round's feedback, with the notes that the policy made as it chose."""
+
+    feedback: Feedback
+    notes: list[Note]
+
+
+Reader = Callable[[Any, Letter], Any]  # from a value and a letter to the next value
+
+
+class InOrder(NamedTuple):
+    """This queue is for outcomes that all wait alike, so the round tells which are due."""
+
+    ring: Letter
+
+    def known(self, round: Array, timing: Any) -> Array:
+        return timing.known(round)
+
+    def posted(self, letter: Letter, delay: Any, timing: Any) -> "InOrder":
+        return InOrder(put(self.ring, letter.feedback.round % timing.backlog, letter))
+
+    def deliver(self, round: Array, timing: Any, read: Reader, value: Any) -> tuple[Any, Any]:
+        """Have each letter read that is due at the end of this round."""
+
+        def read_next(origin: Array, value: Any) -> Any:
+            feedback, notes = stored(at(self.ring, origin % timing.backlog))
+            # Worked out, and not read from the ring, the round is seen to be the same in all lanes.
+            return read(value, Letter(dataclasses.replace(feedback, round=origin), notes))
+
+        return self, lax.fori_loop(timing.known(round), timing.known(round + 1), read_next, value)
+
+
+class Overtaking(NamedTuple):
+    """This queue is for outcomes with delays of their own.
+
+    Each coming round has a linked list of the letters that are due at its end, oldest first. So a
+    round costs the same however many are waiting.
+    """
+
+    ring: Letter
+    first: Int[Array, " round"]
+    last: Int[Array, " round"]
+    following: Int[Array, " letter"]
+    n_delivered: Int[Array, ""]
+
+    def known(self, round: Array, timing: Any) -> Array:
+        return self.n_delivered
+
+    def posted(self, letter: Letter, delay: Any, timing: Any) -> "Overtaking":
+        """Add a letter. One whose delay is over the longest is lost."""
+        round, size = letter.feedback.round, timing.backlog
+        due = round + timing.delay + jnp.clip(delay, 0, timing.longest)
+        if timing.batch is not None:
+            due += timing.batch - 1 - due % timing.batch
+        # The lists have one place more than the ring, for writes that are not wanted.
+        own, due = round % size, stored(jnp.where(delay <= timing.longest, due % size, size))
+        first, last = stored(at((self.first, self.last), due))
+        is_linked = (first != _NONE) & (due < size)
+        return self._replace(
+            ring=put(self.ring, own, letter),
+            first=put(self.first, due, jnp.where(is_linked, first, own)),
+            last=put(self.last, due, own),
+            following=put(put(self.following, jnp.where(is_linked, last, size), own), own, _NONE),
+        )
+
+    def deliver(self, round: Array, timing: Any, read: Reader, value: Any) -> tuple[Any, Any]:
+        """Have each letter read that is due at the end of this round."""
+
+        def read_next(loop: tuple[Array, Array, Any]) -> tuple[Array, Array, Any]:
+            letter, following = stored((at(self.ring, loop[0]), at(self.following, loop[0])))
+            return following, loop[1] + 1, read(loop[2], letter)
+
+        now = round % timing.backlog
+        start = stored(at(self.first, now)), self.n_delivered, value
+        emptied, count, value = lax.while_loop(lambda x: x[0] != _NONE, read_next, start)
+        return self._replace(first=put(self.first, now, emptied), n_delivered=count), value
+
+
+Queue = InOrder | Overtaking
+
+
+def queue_for(blank: Letter, timing: Any) -> Queue | None:
+    if timing is None:
+        return None
+    if timing.longest is None:
+        return InOrder(repeated(blank, timing.backlog))
+    empty = jnp.full(timing.backlog + 1, _NONE, jnp.int32)
+    return Overtaking(repeated(blank, timing.backlog), empty, empty, empty, jnp.int32(0))
