@@ -24,6 +24,7 @@ from jaxbandits.engine import compile, devices, play
 from jaxbandits.engine.batches import make_batches
 from jaxbandits.engine.groups import make_groups
 from jaxbandits.engine.plan import make_plan
+from jaxbandits.numerics import digests
 
 
 def model(key):
@@ -87,6 +88,34 @@ def test_a_padded_sweep_equals_rollout_under_jit_and_vmap(name, programs):
     np.testing.assert_allclose(steps.realized_regret, small["realized_regret"], atol=1e-4)
     assert len(np.unique(steps.realized_regret, axis=0)) == 4
     assert result.equals(jb.simulate(both, policy, horizon=100, seeds=4, pulls=True))
+
+
+def worlds_for(name):
+    """Each kind of environment, around one that suits the policy."""
+    env, wide = suitable(name)[0], jb.envs.bernoulli(np.resize(MEANS, 2100), np.arange(2100) % 2)
+    late = jb.envs.delayed(env, 3), jb.envs.batched(env, 256)
+    return env, wide, *late, jb.envs.slate(env, 2), jb.envs.drifting(MEANS, PATHS, step=0.01)
+
+
+def program_of(env, policy):
+    """The form that the engine picks and a digest of all it computes, or else its refusal."""
+    cpu, seeds = devices.find(), np.arange(200)
+    try:
+        plan = make_plan(env, {"mine": policy}, 600, 10, ("regret",), True)
+        groups = make_groups(plan, seeds, cpu, 10**10)
+    except ValueError as error:
+        return str(error)
+    batch = make_batches(plan, groups, seeds, np.zeros((1, 200), bool), cpu, 10**10)[0]
+    program = compile.program_for(play.prepare(batch, {})[0].request(), cpu)[1]
+    return program.form, program.width, digests.of_program(program.template.traced())
+
+
+@pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "c_ucb", "oracle"))
+def test_a_wrapper_compiles_to_the_very_program_of_its_policy(name):
+    for place, env in enumerate(worlds_for(name)):
+        bare = program_of(env, POLICIES[name])
+        assert bare == program_of(env, jb.Wrapper(POLICIES[name]))
+        assert place or bare[2] is not None and not isinstance(bare, str)
 
 
 @pytest.fixture

@@ -111,12 +111,16 @@ def test_exp3_learns_though_a_wrapper_drops_what_select_returned():
     np.testing.assert_array_equal(*runs["action"])
 
 
-def test_a_forwarder_and_a_bare_step_fill_a_slate_as_their_policy_does():
+def test_a_forwarder_fills_a_slate_as_its_policy_does():
+    policies = {"bare": P.ts(), "forwarded": Forwarder(P.ts())}
+    np.testing.assert_array_equal(*jb.trace(E.slate(BERNOULLI, 3), policies, horizon=100)["action"])
+
+
+def test_a_bare_step_on_a_slate_hears_of_each_place_once():
     ts = P.ts()
-    policies = {"bare": ts, "forwarded": Forwarder(ts), "step": (ts.init, ts.step)}
-    bare, *others = jb.trace(E.slate(BERNOULLI, 3), policies, horizon=100)["action"]
-    for other in others:
-        np.testing.assert_array_equal(other, bare)
+    state, steps = jb.rollout((ts.init, ts.step), E.slate(BERNOULLI, 3).instance(), 0, horizon=50)
+    pulls = np.bincount(steps.action[:-1].ravel(), minlength=7)
+    np.testing.assert_array_equal(state.arms.pulls[:7], pulls)
 
 
 def test_a_forwarder_around_the_oracle_is_refused(refused):

@@ -122,6 +122,13 @@ def test_a_wrapper_takes_a_sweep():
     assert len(set(swept.cells[1].instance().clusters)) == 10
 
 
+def test_a_filter_fills_a_slate_and_a_policy_that_repeats_an_arm_is_stopped():
+    shown = jb.trace(envs.slate(LATENT, 3), P.c_ucb(), horizon=100)["action"].values
+    assert all(len(set(arms)) == 3 for arms in shown.T)
+    with pytest.raises(jb.SimulationError, match="round 1 played an arm that was not available"):
+        jb.trace(envs.slate(BERNOULLI, 2), (lambda _: 0, lambda x, *_: (x, 0)), horizon=10)
+
+
 def test_what_cannot_work_is_refused(refused):
     with refused("more places than arms: size=8 for 7"):
         envs.slate(BERNOULLI, 8)
@@ -134,8 +141,8 @@ def test_what_cannot_work_is_refused(refused):
     )
     for env, policy, words in [
         (envs.slate(BERNOULLI, 2), P.exp3(), "'mine'.*one arm a round"),
-        (envs.slate(LATENT, 2), P.c_ucb(), "'mine'.*one arm a round"),
-        (envs.slate(BERNOULLI, 2), (lambda _: 0, lambda x, *_: (x, 0)), "'mine'.*one arm a round"),
+        (envs.slate(BERNOULLI, 2), P.track_and_stop(delta=0.1), "'mine'.*one arm a round"),
+        (envs.slate(BERNOULLI, 2), P.clipped(P.ts(), floor=0.1), "'mine'.*one arm a round"),
         (envs.cascade(LINEAR, 2), P.uniform(), r"needs rewards in \[0, 1\]"),
         (envs.cascade(LATENT, 2), P.uniform(), "independent clicks"),
         (envs.slate(resting, 2), P.uniform(), "its step takes one arm"),

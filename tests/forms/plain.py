@@ -109,9 +109,7 @@ class Counts(NamedTuple):
 class Scored(NamedTuple):
     """The arms' counts, under the names that a rule's own state has, and those of all pulls."""
 
-    pulls: jax.Array
-    total: Sum
-    state: Any
+    arms: Counts
     root: Counts
 
 
@@ -126,7 +124,7 @@ class ArmByArm(jb.Policy):
         state = jax.tree.map(jnp.asarray, self.rule.start(problem))
         root = Counts(jnp.int32(0), Sum.zero(), state)
         size = problem.n_arms + -problem.n_arms % 16  # the rest of a vector may round otherwise
-        return Scored(*jax.tree.map(lambda x: jnp.broadcast_to(x, (size, *x.shape)), root), root)
+        return Scored(jax.tree.map(lambda x: jnp.broadcast_to(x, (size, *x.shape)), root), root)
 
     def select(self, state, key, obs):
         n_arms = obs.problem.n_arms
@@ -138,7 +136,7 @@ class ArmByArm(jb.Policy):
         def score(own):
             return self.rule.score(own[0].node(), shifted(key, 0, own[1]), turn)
 
-        each = Counts(*state[:3]), lax.iota(jnp.int32, len(state.pulls))
+        each = state.arms, lax.iota(jnp.int32, len(state.arms.pulls))
         scores = lax.map(score, each) if self.has_loop else jax.vmap(score)(each)
         return state, jb.random.argmax(key, scores[:n_arms], obs.available)
 
@@ -147,6 +145,6 @@ class ArmByArm(jb.Policy):
             learnt = like(old.state, self.rule.learn(old.node(), feedback.reward, None))
             return Counts(old.pulls + 1, old.total.plus(feedback.reward), learnt)
 
-        arms, arm = Counts(*state[:3]), feedback.action
+        arms, arm = state.arms, feedback.action
         new = pulled(jax.tree.map(lambda x: x[arm], arms))
-        return Scored(*jax.tree.map(lambda x, y: x.at[arm].set(y), arms, new), pulled(state.root))
+        return Scored(jax.tree.map(lambda x, y: x.at[arm].set(y), arms, new), pulled(state.root))
