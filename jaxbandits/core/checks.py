@@ -66,6 +66,13 @@ def array(name: str, values: Any, ndim: int) -> np.ndarray:
     return result
 
 
+def spreads(given: Any) -> np.ndarray:
+    """Return the standard deviations of a tree's levels, from the root to the arms."""
+    values = array("spreads", given, 1)
+    everywhere("spreads", values, (values >= 0) & (values <= 1e9), "lie in [0, 1e9]")
+    return values
+
+
 def require_unmasked(name: str, values: Any, outer: tuple[int, ...] = ()) -> None:
     """NumPy drops a mask as it converts, and the hidden values would be used."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,7 +12,7 @@ import numpy as np
 from . import checks
 from .arms import Arms
 from .problem import Problem
-from .tree import Extent
+from .tree import Extent, Tree
 
 
 class Instance(eqx.Module):
@@ -40,6 +40,11 @@ class Instance(eqx.Module):
     def _with(self, **fields: Any) -> "Instance":
         """The same arms, with these fields of the problem replaced."""
         return Instance(dataclasses.replace(self.problem, **fields), self.arms)
+
+    def _with_trees(self, change: Callable[[Tree], Tree]) -> "Instance":
+        """Apply a change to the arms' tree, and to each that the policy brings."""
+        tree, own = self.problem.tree, self.problem._trees
+        return self._with(tree=tree and change(tree), _trees=tuple(map(change, own)))
 
 
 class Environment(eqx.Module):
@@ -97,4 +102,4 @@ def row(drawn: Instance, index: int) -> Instance:
 
 
 def _measured(instance: Instance) -> Instance:
-    return instance._with(tree=instance.problem.tree and instance.problem.tree._measured())
+    return instance._with_trees(Tree._measured)

@@ -4,13 +4,13 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from .problem import Problem, keyword
 
 
 class Node(eqx.Module):
-    """An arm or a cluster: its pulls, the sum of their rewards, and the rule's own state."""
+    """A node is an arm or a cluster, with its pulls, their total reward and the rule's state."""
 
     count: Float[Array, "*node"]
     total: Float[Array, "*node"]
@@ -23,7 +23,7 @@ class Node(eqx.Module):
 
 
 class Rivals(eqx.Module):
-    """All the nodes of a choice, along the last axis, for a score that depends on the others."""
+    """Rivals are all the nodes of a choice, along the last axis, for a score that reads them."""
 
     nodes: Node
     available: Bool[Array, " node"]
@@ -31,7 +31,7 @@ class Rivals(eqx.Module):
 
 
 class Turn(eqx.Module):
-    """What the nodes that compete in one choice have in common.
+    """A turn tells a node about the choice in which it competes with its siblings.
 
     Attributes:
         clock: The pulls of their parent; at the root, the rounds whose outcome is known.
@@ -40,6 +40,9 @@ class Turn(eqx.Module):
         key: A key that is the same for all of them.
         problem: What `init` was given.
         parent: Their cluster. At the root, and in a flat rule, it holds all pulls.
+        arm: The node's index in your order of the arms, or -1 for a cluster.
+        level: How far they are below the root, whose children are on level 1.
+        from_parent: What the rule's `pass_down` gave for their cluster, if the rule has one.
     """
 
     clock: Float[Array, ""]
@@ -48,4 +51,8 @@ class Turn(eqx.Module):
     key: PRNGKeyArray
     problem: Problem
     parent: Node = eqx.field(kw_only=True)
+    arm: Int[Array, ""] = keyword(-1)
+    level: Int[Array, ""] = keyword(1)
+    from_parent: Any = keyword()
+    _given: Any = keyword()  # the node's share of `Rule._by_arm`
     _rivals: Rivals | None = keyword()

@@ -79,6 +79,7 @@ class Problem(eqx.Module):
     _form: str = keyword("vmap", static=True)  # how runs are laid side by side
     _offers_all: bool = keyword(False, static=True)  # `available` leaves out only padding
     _is_sealed: bool = keyword(False, static=True)  # see `Policy.is_sealed`
+    _trees: tuple[Tree, ...] = keyword(())  # of the clusters that the policy brings
     _key: PRNGKeyArray | None = keyword()  # for `init`
 
     @property

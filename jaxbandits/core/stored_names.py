@@ -12,6 +12,7 @@ def stored_as(name: str) -> Callable[[Named], Named]:
     """A released name is kept for good, as folders hold it.
 
     So are those of the fields: to rename one, give it `metadata={"stored_as": "its old name"}`.
+    A new field needs a default and `metadata={"optional": True}`, so that old folders still match.
     """
 
     def register(thing: Named) -> Named:

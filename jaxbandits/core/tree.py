@@ -8,7 +8,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Int
 
-_BY_CLUSTER = ("parent", "level", "first_child", "n_children", "first_position", "size")
+_BY_CLUSTER = ("parent", "level", "first_child", "n_children", "first_position", "size", "is_lone")
 
 
 class Extent(NamedTuple):
@@ -38,6 +38,7 @@ class Tree(eqx.Module):
         parent, level: For each cluster. The root is its own parent, on level 0.
         first_child, n_children: Each cluster's child clusters; none if its children are arms.
         first_position, size: Each cluster's arms, as a range of positions.
+        is_lone: For each cluster, 1 if it only stands for an arm that lies beside clusters.
         arm_at: The arm at each position.
         position, home: Each arm's position and smallest cluster.
         extent: Static sizes, for the engine.
@@ -49,6 +50,7 @@ class Tree(eqx.Module):
     n_children: Int[Array, " cluster"]
     first_position: Int[Array, " cluster"]
     size: Int[Array, " cluster"]
+    is_lone: Int[Array, " cluster"]
     arm_at: Int[Array, " position"]
     position: Int[Array, " arm"]
     home: Int[Array, " arm"]
@@ -99,6 +101,7 @@ class _Level(NamedTuple):
     parent: np.ndarray
     first_position: np.ndarray
     size: np.ndarray
+    is_lone: np.ndarray
 
 
 def build(paths: np.ndarray) -> Tree:
@@ -108,7 +111,7 @@ def build(paths: np.ndarray) -> Tree:
     """
     _, n_trees, n_arms = paths.shape
     zero = np.zeros(n_trees, np.int64)
-    levels = [_Level(np.arange(n_trees), zero, zero, zero, zero + n_arms)]
+    levels = [_Level(np.arange(n_trees), zero, zero, zero, zero + n_arms, zero)]
     n_clusters = zero + 1
     # Over the arms of all trees. `arms` are those whose cluster may still split.
     arms = np.arange(n_trees * n_arms)
@@ -119,10 +122,12 @@ def build(paths: np.ndarray) -> Tree:
         if (ended := label < 0).any():
             splits = np.bincount(cluster[~ended], minlength=len(levels[-1].size)) > 0
             label = np.where(ended, label.max() + 1 + arms % n_arms, label)
-            arms, cluster, label = (x[splits[cluster]] for x in (arms, cluster, label))
+            is_kept = splits[cluster]
+            arms, cluster, label, ended = (x[is_kept] for x in (arms, cluster, label, ended))
         if not len(arms):
             break
         level, cluster = _split(levels[-1], cluster, label, n_clusters)
+        level.is_lone[cluster[ended]] = 1
         levels.append(level)
         n_clusters = n_clusters + np.bincount(level.tree, minlength=n_trees)
         home[arms], home_start[arms] = level.number[cluster], level.first_position[cluster]
@@ -146,7 +151,7 @@ def _split(
     size, tree = np.bincount(child), above.tree[parent]
     index = n_clusters[tree] + _sum_before(np.ones_like(tree), tree)
     start = above.first_position[parent] + _sum_before(size, parent)
-    return _Level(tree, index, above.number[parent], start, size), child
+    return _Level(tree, index, above.number[parent], start, size, np.zeros_like(size)), child
 
 
 def _sum_before(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -158,11 +163,11 @@ def _sum_before(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _assemble(levels: list[_Level], home: np.ndarray, home_start: np.ndarray) -> Tree:
     shape = len(home), max(level.number.max() for level in levels) + 1
-    parent, depth, first_child, n_children, start, size = np.zeros((6, *shape), np.int32)
+    parent, depth, first_child, n_children, start, size, is_lone = np.zeros((7, *shape), np.int32)
     for number, level in enumerate(levels):
         where = level.tree, level.number
         parent[where], depth[where] = level.parent, number
-        start[where], size[where] = level.first_position, level.size
+        start[where], size[where], is_lone[where] = level.first_position, level.size, level.is_lone
         if number:
             eldest = np.flatnonzero(np.diff(level.tree * shape[1] + level.parent, prepend=-1))
             where = level.tree[eldest], level.parent[eldest]
@@ -173,5 +178,5 @@ def _assemble(levels: list[_Level], home: np.ndarray, home_start: np.ndarray) ->
     arm_at = np.argsort(keys, axis=1, kind="stable").astype(np.int32)
     position = np.empty_like(arm_at)
     np.put_along_axis(position, arm_at, np.arange(home.shape[1], dtype=np.int32), axis=1)
-    arrays: Any = parent, depth, first_child, n_children, start, size, arm_at, position
+    arrays: Any = parent, depth, first_child, n_children, start, size, is_lone, arm_at, position
     return Tree(*arrays, home.astype(np.int32))  # type: ignore[call-arg, arg-type]

@@ -14,6 +14,7 @@ from ..core.choice import Choice, notes_in
 from ..core.instance import Environment
 from ..core.policy import Policy, parts_of
 from ..core.wrapper import Stepper, as_policy
+from ..envs.wrappers.reclustered import with_own_clusters
 from ..loop import randomness
 from ..loop.actor import Actor, Inbox, letter_of
 from ..loop.faults import Fault, SimulationError
@@ -49,6 +50,7 @@ class Agent:
             raise TypeError(f"env must be an environment of jb.envs, got {env!r}")
         horizon = checks.integer("horizon", horizon, high=checks.MAX_ROUNDS)
         policy, self._name = as_policy(policy), type(policy).__name__
+        policy, env = with_own_clusters(policy, env)
         instance = env.instance(checks.integer("seed", seed, 0, 2**63 - 1))
         problem, self._seating = instance.problem, instance.arms.seating()
         if problem.sleeps or problem.has_costs or problem._has_own_delays:

@@ -59,7 +59,7 @@ def make_batches(
         for part, threads, size in _pack(members, len(missing), hardware, budget):
             if workers is not None:
                 size = min(size, _small_size(part, plan.recording, len(seeds), hardware, workers))
-            envs = {case.env: plan.envs.cells[case.env] for _, case in part}
+            envs = {case.env: plan.sources[case.env] for _, case in part}
             pieces = np.array_split(missing, -(-len(missing) // size))
             shared = _regrouped(part), envs, plan.recording, plan.record, threads
             batches += [Batch(*shared, piece, len(pieces[0])) for piece in pieces]

@@ -16,7 +16,7 @@ from .template import Template, split
 def call_of(plan: Plan, groups: list[Group]) -> calls.Call:
     """Describe a call for its folder, in a way that no seed, padding or hardware changes."""
     code: list[str | None] = [None] * len(plan.cases)
-    envs = plan.envs.cells
+    envs = plan.sources
     env_has_code = [has_code(describe(env)) for env in envs]
     for group in groups:
         programs: dict[str, str | None] = {}
@@ -43,7 +43,7 @@ def instance_digests(plan: Plan, cases: np.ndarray, seeds: np.ndarray) -> np.nda
     by_env = {
         place: [digests.of_arrays(jax.tree.leaves(env._draw(seed[None]))) for seed in seeds]
         for place in set(places)
-        if not (env := plan.envs.cells[place])._is_regular()
+        if not (env := plan.sources[place])._is_regular()
     }
     if not by_env:
         return None

@@ -56,14 +56,15 @@ def make_groups(plan: Plan, seeds: np.ndarray, hardware: Hardware, budget: int) 
     by_env = defaultdict(list)
     for case in plan.cases:
         by_env[case.env].append(case)
-    probes, cases, known = [], [], dict[Hashable, bool]()
-    for place, env in enumerate(plan.envs.cells):
+    probes, cases, known = {}, [], dict[Hashable, bool]()
+    for place in sorted(by_env):
+        env = plan.sources[place]
         require_fit(f"drawing {env._size():,} arms", env._size() * _BYTES_TO_DRAW_AN_ARM, budget)
         drawn = env._draw(np.resize(seeds[:2], 2))
         instance = row(drawn, 0)._with(horizon=plan.recording.horizon)
         require_playable(by_env[place], instance)
         may_pad = len(by_env) > 1 and _may_pad(by_env[place], instance, known)
-        probes.append(_probe(drawn, instance, may_pad))
+        probes[place] = _probe(drawn, instance, may_pad)
         for case in by_env[place]:
             policy = (
                 case.policy.prepared_for(instance.problem) if env._is_regular() else case.policy
@@ -111,7 +112,7 @@ def _probe(drawn: Instance, instance: Instance, may_pad: bool) -> _Probe:
     return _Probe(kind, shapes_of(instance), shared, own)
 
 
-def _shapes(probes: list[_Probe], hardware: Hardware) -> list[int]:
+def _shapes(probes: dict[int, _Probe], hardware: Hardware) -> dict[int, int]:
     """A number for each environment, shared by those of one kind and of like size.
 
     A CPU kernel skips padding, and pays only for a new group's compilation. A GPU pays for all of
@@ -119,14 +120,14 @@ def _shapes(probes: list[_Probe], hardware: Hardware) -> list[int]:
     """
     ratio, numbers, keys = 16 if hardware.is_cpu else 2, dict[Hashable, int](), {}
     largest: dict[Hashable, int] = {}
-    for place in sorted(range(len(probes)), key=lambda i: -probes[i].instance.problem.n_arms):
+    for place in sorted(probes, key=lambda i: -probes[i].instance.problem.n_arms):
         problem = probes[place].instance.problem
         depth = problem.tree.extent.depth if problem.tree and not hardware.is_cpu else None
         kind = probes[place].kind, depth
         if largest.get(kind, np.inf) > ratio * max(problem.n_arms, 64):
             largest[kind] = problem.n_arms
         keys[place] = kind, largest[kind]
-    return [numbers.setdefault(keys[place], len(numbers)) for place in range(len(probes))]
+    return {place: numbers.setdefault(keys[place], len(numbers)) for place in probes}
 
 
 def _form(thing: Policy | dict[str, Any]) -> Hashable:

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ..core.forms import LIMITS_ALIKE
 from ..core.instance import Environment, Instance
-from ..core.tree import Extent, bucket
+from ..core.tree import Extent, Tree, bucket
 from ..numerics.arrays import narrow_dtype
 from . import threads
 from .devices import cores
@@ -17,17 +16,15 @@ from .devices import cores
 _ARMS_AT_ONCE = 2**17  # what one thread draws in a go: it bounds scratch memory, and fits a cache
 
 
-class Padding(NamedTuple):
-    """The largest trees of a shape so far. Later batches pad up to it, and reuse the program."""
-
-    n_clusters: int = 1
-    extent: Extent = Extent(0, (), (1,))
+# The clusters and the extent of the largest trees of a shape so far, for each tree of an instance.
+# Later batches pad up to it, and reuse the program.
+Padding = tuple[tuple[int, Extent], ...]
 
 
 def draw(
     envs: Sequence[Environment], seeds: np.ndarray, padding: Padding
 ) -> tuple[Instance, Padding]:
-    """Instances by environment and seed. An array that all seeds share has one row."""
+    """Draw instances by environment and seed. An array that all seeds share has one row."""
     # With two seeds or more in each piece, an array of one row is known to be shared.
     seeds = np.resize(seeds, max(len(seeds), 2))
     n_pieces = -(-len(seeds) * max(env._size() for env in envs) // _ARMS_AT_ONCE)
@@ -45,20 +42,23 @@ def draw(
             whole[cell, starts[piece] : starts[piece + 1]][:, *(slice(n) for n in x.shape[1:])] = x
         return whole
 
-    instances = jax.tree.map(stack, *drawn)
-    if (tree := instances.problem.tree) is None:
-        return instances, padding
-    tree = tree._measured()._widened(
-        max(padding.n_clusters, bucket(tree.n_clusters)), padding.extent
-    )
-    return instances._with(tree=tree), Padding(tree.n_clusters, tree.extent)
+    earlier, now = iter(padding), []
+
+    def widened(tree: Tree) -> Tree:
+        n_clusters, extent = next(earlier, (1, Extent(0, (), (1,))))
+        tree = tree._measured()._widened(max(n_clusters, bucket(tree.n_clusters)), extent)
+        now.append((tree.n_clusters, tree.extent))
+        return tree
+
+    return jax.tree.map(stack, *drawn)._with_trees(widened), tuple(now)
 
 
 def loosened(instance: Instance) -> Instance:
-    """With the widest extent that costs a lone run nothing, so that new seeds seldom pass it."""
-    if (tree := instance.problem.tree) is None:
-        return instance
-    widest = bucket(instance.problem.n_arms)
-    spans = [min(x for x in (*LIMITS_ALIKE, widest) if x >= span) for span in tree.extent.spans]
-    extent = tree.extent._replace(spans=tuple(spans))
-    return instance._with(tree=dataclasses.replace(tree, extent=extent))
+    """Give trees the widest extent that costs a lone run nothing, which new seeds seldom pass."""
+    limits = *LIMITS_ALIKE, bucket(instance.problem.n_arms)
+
+    def loosen(tree: Tree) -> Tree:
+        spans = tuple(min(x for x in limits if x >= span) for span in tree.extent.spans)
+        return dataclasses.replace(tree, extent=tree.extent._replace(spans=spans))
+
+    return instance._with_trees(loosen)

@@ -10,6 +10,7 @@ from ..core import checks
 from ..core.instance import Environment
 from ..core.policy import Policy
 from ..core.wrapper import as_policy
+from ..envs.wrappers.reclustered import with_own_clusters
 from ..loop.record import Findings, Metrics, Recording
 from ..storage import grid
 from ..storage.describe import describe
@@ -25,7 +26,7 @@ class Case(NamedTuple):
     number: int
     name: str
     policy: Policy
-    env: int  # its place in `Plan.envs`
+    env: int  # its place in `Plan.sources`
     cell: dict[str, Label]  # on the axes that it depends on
     metrics: Metrics
 
@@ -35,6 +36,7 @@ class Case(NamedTuple):
 
 class Plan(NamedTuple):
     envs: Sweep
+    sources: list[Environment]  # their cells, and then those with a policy's own clusters
     names: list[str]  # of the policies
     axes: dict[str, list[Label]]
     cases: list[Case]
@@ -66,6 +68,7 @@ def make_plan(
         Case(number, name, sweeps[name].cells[policy], env, labels, own.get(name, {}))
         for number, (name, labels, env, policy) in enumerate(cells)
     ]
+    sources, cases = _with_own_clusters(envs.cells, cases)
     configuration = {
         "environment": _settings(envs),
         "policies": {name: _settings(sweep) for name, sweep in sweeps.items()},
@@ -74,7 +77,20 @@ def make_plan(
         "variables": [*variables, *["pulls"] * pulls],
     } | ({"metrics": own} if own else {})
     recording = Recording(horizon, len(rounds), series, pulls, question)
-    return Plan(envs, list(sweeps), axes, cases, rounds, recording, describe(configuration))
+    return Plan(
+        envs, sources, list(sweeps), axes, cases, rounds, recording, describe(configuration)
+    )
+
+
+def _with_own_clusters(envs: list[Any], cases: list[Case]) -> tuple[list[Environment], list[Case]]:
+    sources, moved = list(envs), []
+    for case in cases:
+        policy, env = with_own_clusters(case.policy, envs[case.env])
+        if env is not envs[case.env]:
+            case = case._replace(policy=policy, env=len(sources))
+            sources.append(env)
+        moved.append(case)
+    return sources, moved
 
 
 def environments(env: Any) -> Sweep:

@@ -83,7 +83,7 @@ def prepare(batch: Batch, paddings: Paddings) -> list[GroupRuns]:
             cells[group.shape].setdefault(case.env, len(cells[group.shape]))
     drawn = {}
     for shape, envs in cells.items():
-        padding = paddings.get(shape, instances.Padding())
+        padding = paddings.get(shape, ())
         drawn[shape], paddings[shape] = instances.draw(
             [batch.envs[env] for env in envs], batch.seeds, padding
         )

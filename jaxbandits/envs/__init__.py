@@ -2,6 +2,7 @@
 
 from .changing import drifting, piecewise
 from .clustered.features import clusters_from_features
+from .clustered.hierarchical import hierarchical
 from .clustered.synthetic import linear_clusters, sine_kmeans, sorted_tree, strong_dominance
 from .custom import custom, stateful
 from .fixed import (
@@ -30,6 +31,7 @@ __all__ = [
     "drifting",
     "gaussian",
     "generated",
+    "hierarchical",
     "histograms",
     "latent",
     "linear",

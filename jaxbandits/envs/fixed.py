@@ -15,13 +15,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..core import checks
+from ..core import labels as labelling
 from ..core.arms import Arms
 from ..core.instance import Environment, Instance, Names
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
 from ..core.tree import build
 from . import arms as kinds
-from . import labels as labelling
 
 UNBOUNDED = (-math.inf, math.inf)
 

@@ -9,7 +9,9 @@ from jax import lax
 from jaxtyping import PRNGKeyArray
 
 from ..core import checks
+from ..core.clustering import without_clusterings
 from ..core.instance import Instance
+from ..core.policy import Policy
 from ..core.wrapper import as_policy
 from ..numerics.arrays import on_device
 from ..numerics.bits import key_of, words_of_seeds
@@ -49,7 +51,8 @@ def rollout(
         raise ValueError("rollout plays one instance: map it over these with jax.vmap")
     if (tree := instance.problem.tree) is not None and isinstance(tree.size, np.ndarray):
         instance = instance._with(tree=tree._measured())  # it was widened, to be stacked
-    policy, instance = on_device((as_policy(policy), instance._with(horizon=horizon)))
+    policy, instance = _with_own_clusters(as_policy(policy), instance, key)
+    policy, instance = on_device((policy, instance._with(horizon=horizon)))
     names = *_SERIES, *["context"] * bool(instance.problem.context_dim)
     recording = Recording(horizon, horizon, names, pulls=False, is_unbroken=True)
     record = jnp.append(lax.iota(jnp.int32, horizon) + 1, checks.NEVER)
@@ -57,6 +60,18 @@ def rollout(
     carry, journal = driver.advance(run, driver.begin(run), 0, 1)
     series = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), journal.series)
     return thawed(carry.state), Step(**{"context": None} | series)
+
+
+def _with_own_clusters(policy: Policy, instance: Instance, key: Any) -> tuple[Policy, Instance]:
+    policy, clusterings = without_clusterings(policy)
+    is_seed = isinstance(key, int | np.integer)
+    if not is_seed and any(x.make for x in clusterings):
+        raise TypeError("a function makes the policy's clusters on the host: give the seed as key")
+    if not clusterings:
+        return policy, instance
+    drawn, seeds = jax.tree.map(lambda x: x[None], instance), np.array([key if is_seed else 0])
+    trees = (jax.tree.map(lambda x: x[0], own.trees(drawn, seeds)) for own in clusterings)
+    return policy, instance._with(_trees=tuple(tree._measured() for tree in trees))
 
 
 def _as_key(key: Any) -> PRNGKeyArray:

@@ -7,6 +7,7 @@ from .memories.forgetting import discounted, windowed
 from .memories.restarts import glr_kl_ucb, restarting
 from .models.neural import neural_greedy, neural_linear
 from .models.shared import logistic_ts, oful, shared_lin_ts, shared_lin_ucb
+from .rules.hierarchical import hierarchical_ts
 from .rules.linear import LinearRule, lin_ts, lin_tsc, lin_ucb, lin_ucbc
 from .rules.simple import epsilon_greedy, explore_then_commit, oracle, uniform
 from .rules.softmax import exp3, exp3_s, gradient_bandit
@@ -21,6 +22,7 @@ from .structures.filters import (
     pseudo_reward_filter,
     u_cucb,
 )
+from .structures.subsampling import subsampled
 
 __all__ = [
     "LinearRule",
@@ -37,6 +39,7 @@ __all__ = [
     "gaussian_ts",
     "glr_kl_ucb",
     "gradient_bandit",
+    "hierarchical_ts",
     "hts",
     "imed",
     "kl_ucb",
@@ -57,6 +60,7 @@ __all__ = [
     "shared_lin_ts",
     "shared_lin_ucb",
     "stopping",
+    "subsampled",
     "successive_rejects",
     "top_two_ts",
     "track_and_stop",

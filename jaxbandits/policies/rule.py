@@ -20,6 +20,7 @@ from ..numerics.statics import frozen
 from .structures import shares
 from .structures.flat import Memory, Structure
 from .structures.ledger import Ledger
+from .structures.members import Members
 
 
 class Structured(Policy):
@@ -46,6 +47,8 @@ class Structured(Policy):
 
     def ignores_padding(self, problem: Problem) -> bool:
         """Trust the package's rules. Any other must trace alike with one more arm of padding."""
+        if any(rule._own_by_arm() is not None for rule in parts_of(self, Rule)):
+            return False
         if all(type(rule) in STORED_NAMES for rule in parts_of(self, Rule)):
             return True
         available: Any = np.append(problem.available, False)
@@ -96,6 +99,16 @@ class Rule(Structured):
         """Return a node's `state` after a pull, which `node` does not yet count."""
         return node.state
 
+    def pass_down(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Any:
+        """Return the arrays that this cluster's children get as `turn.from_parent` in this round.
+
+        It is called for the root first, with `turn.level` 0 and `turn.from_parent` None. `key` is
+        the one with which the cluster was scored.
+        """
+
+    def pass_up(self, node: Node, children: Members) -> Any:
+        """Return the `state` of a cluster or of the root, once its children have learnt a pull."""
+
     def is_one_flat_rule(self) -> bool:
         return True
 
@@ -105,9 +118,9 @@ class Rule(Structured):
     def plays_in_bulk(self, state: Ledger) -> bool:
         if self._memory().forgets or self._learns_together or jax.tree.leaves(state.arms.state):
             return False
-        has_formula = any(
-            getattr(type(self), name) is not getattr(Rule, name) for name in Rule._RESTS_ON
-        )
+        if self._writes("pass_down"):
+            return False
+        has_formula = any(map(self._writes, Rule._RESTS_ON))
         return has_formula or shares.follow_from(state.traits)
 
     def batch_shares(self, state: Ledger, obs: Obs) -> Array:
@@ -137,6 +150,18 @@ class Rule(Structured):
     def _memory(self) -> Memory:
         return Memory()
 
+    def _writes(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Rule, method)
+
+    def _own_by_arm(self) -> Any:
+        """Return vectors over the arms, which reach `score` as `turn._given`, or None."""
+
+    def _by_arm(self) -> Any:
+        found = [x for part in parts_of(self, Rule) if (x := part._own_by_arm()) is not None]
+        if len(found) > 1:
+            raise ValueError("only one of the rules inside a rule can have a prior for each arm")
+        return found[0] if found else None
+
     def _starts_from_key(self) -> bool:
         return any(takes_key(part.start) for part in parts_of(self, Rule))
 
@@ -155,12 +180,17 @@ class Rule(Structured):
                 f"{type(self).__name__} wraps a rule that forgets, and would lose its memory. "
                 "Put discounted, windowed or restarting around the wrapper"
             )
+        for name in "pass_down", "pass_up":
+            if not self._writes(name) and any(x._writes(name) for x in parts_of(self, Rule)):
+                raise ValueError(
+                    f"{type(self).__name__} wraps a rule with {name}, and has none that calls it"
+                )
 
 
 def require_plain(rule: Rule, caller: str, where: str) -> None:
     """Refuse a rule that plays by methods of its own, which a structure would not call."""
     for name in PLAYING:
-        if getattr(type(rule), name) is not getattr(Rule, name):
+        if rule._writes(name):
             raise ValueError(
                 f"{type(rule).__name__} has its own {name}, which {caller} would not call. "
                 f"{where} a rule speaks through score, start and learn"

@@ -35,6 +35,7 @@ def describe(thing: Any) -> Any:
     if dataclasses.is_dataclass(thing):
         # The package hides from `repr` what follows from the other fields.
         fields = [x for x in dataclasses.fields(thing) if x.repr or not _is_ours(type(thing))]
+        fields = [x for x in fields if not _is_unused_option(x, thing)]
         values = {x.metadata.get("stored_as", x.name): getattr(thing, x.name) for x in fields}
         return {"class": _name(type(thing))} | describe(values)
     if isinstance(thing, tuple) and hasattr(thing, "_asdict"):
@@ -42,6 +43,11 @@ def describe(thing: Any) -> Any:
     if isinstance(thing, list | tuple):
         return [describe(item) for item in thing]
     return {"code": type(thing).__qualname__}
+
+
+def _is_unused_option(field: dataclasses.Field, thing: Any) -> bool:
+    """Tell whether it is an option at its default that older folders do not have."""
+    return field.metadata.get("optional", False) and getattr(thing, field.name) is field.default
 
 
 def digest(description: Any) -> str:

@@ -62,7 +62,7 @@ def check_env(env: Environment, *, horizon: int = 1000) -> None:
             "it: draw from the key rather than from NumPy or random"
         )
     pulls = _Pulls(*map(np.asarray, traces[0].lower().compile()(*inputs)))
-    low, high = map(float, np.float32(instance.problem.reward_range))
+    low, high = np.asarray(instance.problem.reward_range, np.float32).tolist()
     _require_sound(pulls, low, high)
     _require_unbiased(pulls, high - low, env._names().arms)
 

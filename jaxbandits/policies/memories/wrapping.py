@@ -59,6 +59,8 @@ def with_memory(name: str, rule: Any, memory: Memory) -> Any:
             f"{name} cannot take a rule that forgets already: "
             "use one of discounted, windowed and restarting"
         )
+    if rule._writes("pass_down") or rule._writes("pass_up"):
+        raise ValueError(f"{name} cannot take {kind}, which passes values along the tree")
     if rule._learns_together:
         raise ValueError(
             f"{name} cannot take {kind}, whose weights are not sums over a node's own pulls. "

@@ -4,9 +4,9 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from ...core import checks
 from ...core.nodes import Node, Turn
 from ...core.observations import Obs
 from ...core.policy import Policy
@@ -16,14 +16,13 @@ from ...numerics import highest
 from ...numerics.arrays import stored
 from ...numerics.beta_tail import upper_quantile
 from ...numerics.draws import beta_logit, exact_beta_logit, normal
-from .. import rewards
+from .. import priors, rewards
+from ..priors import Prior
 from ..rule import Rule
 from ..structures.descent import descend
 from ..structures.ledger import Ledger
 from ..structures.members import Members
 from ..structures.shares import among_best
-
-Prior = tuple[float, float]
 
 
 def posterior(node: Node, prior: Prior) -> tuple[Array, Array]:
@@ -32,19 +31,29 @@ def posterior(node: Node, prior: Prior) -> tuple[Array, Array]:
     return prior[0] + node.total, prior[1] + failures
 
 
-@stored_as("Thompson")
-class Thompson(Rule):
+class _OnBetas(Rule):
     prior: Prior
-    exact: bool = eqx.field(static=True)
-    below_one: bool = eqx.field(static=True)
 
     def check(self, problem: Problem) -> None:
         rewards.require_unit(problem)
+        priors.require_fit(self.prior, problem)
+
+    def _own_by_arm(self) -> Any:
+        return priors.by_arm(self.prior)
+
+    def _posterior(self, node: Node, turn: Turn) -> tuple[Array, Array]:
+        return posterior(node, priors.of_node(self.prior, turn))
+
+
+@stored_as("Thompson")
+class Thompson(_OnBetas):
+    exact: bool = eqx.field(static=True)
+    below_one: bool = eqx.field(static=True)
 
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         if self.exact:
-            return exact_beta_logit(key, *posterior(node, self.prior))
-        return beta_logit(key, *posterior(node, self.prior), below_one=self.below_one)
+            return exact_beta_logit(key, *self._posterior(node, turn))
+        return beta_logit(key, *self._posterior(node, turn), below_one=self.below_one)
 
 
 @stored_as("BestPosterior")
@@ -57,50 +66,60 @@ class BestPosterior(eqx.Module):
 
 
 @stored_as("BayesUCB")
-class BayesUCB(Rule):
-    prior: Prior
-
-    def check(self, problem: Problem) -> None:
-        rewards.require_unit(problem)
-
+class BayesUCB(_OnBetas):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
-        return upper_quantile(1 / jnp.maximum(turn.clock + 1, 2), *posterior(node, self.prior))
+        return upper_quantile(1 / jnp.maximum(turn.clock + 1, 2), *self._posterior(node, turn))
 
 
 @stored_as("GaussianThompson")
 class GaussianThompson(Rule):
     variance: float | None
+    prior: Prior | None = eqx.field(default=None, metadata={"optional": True})
 
     def check(self, problem: Problem) -> None:
         if self.variance is None:
             rewards.require_bounded(problem, "give variance=")
+        if self.prior is not None:
+            priors.require_fit(self.prior, problem)
 
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
-        draw = node.mean + normal(key) * self._sd(node, turn.problem)
-        return rewards.unplayed_first(node.count, draw)
+        prior = self.prior and priors.of_node(self.prior, turn)
+        mean, sd = self._posterior(node, prior, turn.problem)
+        return self._opening_first(node, mean + normal(key) * sd)
+
+    def _own_by_arm(self) -> Any:
+        return self.prior and priors.by_arm(self.prior)
 
     def _integrated_chances(self, ledger: Ledger, obs: Obs) -> Array:
         arms = self._structure(obs.problem).arms_in_order(ledger)
-        mean, sd = stored((arms.mean, self._sd(arms, obs.problem)))
-        is_sure = (obs.available & ((arms.count == 0) | (sd == 0))).any()
+        mean, sd = stored(self._posterior(arms, self.prior, obs.problem))
+        scores = self._opening_first(arms, mean)
+        is_sure = (obs.available & jnp.isinf(scores)).any() | (~obs.available | (sd == 0)).all()
         drawn = highest.of_normals(mean, jnp.where(is_sure, 1, sd), obs.available)
-        sure = among_best(rewards.unplayed_first(arms.count, mean), obs.available)
-        return jnp.where(is_sure, sure, drawn)
+        return jnp.where(is_sure, among_best(scores, obs.available), drawn)
 
-    def _sd(self, node: Node, problem: Problem) -> Array:
+    def _opening_first(self, node: Node, score: Array) -> Array:
+        return rewards.unplayed_first(node.count, score) if self.prior is None else score
+
+    def _posterior(self, node: Node, prior: Prior | None, problem: Problem) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of the node's draw."""
         variance = rewards.width(problem) ** 2 / 4 if self.variance is None else self.variance
-        return jnp.sqrt(variance / (node.count + 1))
+        if prior is None:
+            return node.mean, jnp.sqrt(variance / (node.count + 1))
+        share = variance / (variance + node.count * prior[1])  # of the prior in the posterior
+        return node.mean + share * (prior[0] - node.mean), jnp.sqrt(share * prior[1])
 
 
 def ts(*, prior: Prior = (1, 1), exact: bool = False) -> Rule:
     """Thompson sampling: draw Beta(a + s, b + n - s) for each arm, where `prior` is (a, b).
 
+    Each of a and b is one number, or one for each arm. A cluster's is then the mean of its arms'.
     `exact=True` draws by rejection, which is far slower than the default polynomial.
 
     Thompson (1933).
     """
     prior = _checked(prior)
-    return Thompson(prior, bool(exact), below_one=min(prior) < 1)
+    return Thompson(prior, bool(exact), below_one=bool(min(map(np.min, prior)) < 1))
 
 
 def tsc(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
@@ -124,7 +143,9 @@ def tsmax(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
 
     Zhao et al. (2019), as described by De Luisa (2022).
     """
-    return descend(ts(prior=prior, exact=exact), levels=1, summary=BestPosterior(_checked(prior)))
+    if priors.by_arm(prior := _checked(prior)) is not None:
+        raise ValueError("tsmax takes one prior for all arms: for one for each, use tsc")
+    return descend(ts(prior=prior, exact=exact), levels=1, summary=BestPosterior(prior))
 
 
 def bayes_ucb(*, prior: Prior = (1, 1)) -> Rule:
@@ -135,18 +156,28 @@ def bayes_ucb(*, prior: Prior = (1, 1)) -> Rule:
     return BayesUCB(_checked(prior))
 
 
-def gaussian_ts(*, variance: float | None = None) -> Rule:
+def gaussian_ts(*, variance: float | None = None, prior: Prior | None = None) -> Rule:
     """Draw N(mean, variance / (n + 1)) for each arm, after playing each once.
 
-    `variance` defaults to the largest that the reward range allows: 4 for ratings of 1 to 5, and
-    1/4 for rewards in [0, 1]. There the paper has 1, which explores more: give `variance=1` for it.
+    Args:
+        variance: By default it is the largest that rewards in the range can have: 4 for ratings of
+            1 to 5, and 1/4 for rewards in [0, 1]. The paper's 1 is chosen for its proof. It is four
+            times what such rewards can have, and so explores more: give `variance=1` for it.
+        prior: A pair (mean, variance), each one number or one for each arm. Then there is no
+            opening sweep, and each draw is from the posterior for normal rewards of `variance`.
+
+    Example:
+        >>> hunch = jb.policies.gaussian_ts(variance=1, prior=([0, 0, 0.5], 0.25))
 
     Agrawal and Goyal (2013).
     """
-    return GaussianThompson(rewards.optional("variance", variance))
+    variance = rewards.optional("variance", variance)
+    if prior is None:
+        return GaussianThompson(variance)
+    if isinstance(variance, float) and variance == 0:
+        raise ValueError("with a prior, variance must be above 0")
+    return GaussianThompson(variance, priors.checked(prior, "(mean, variance)", signed_first=True))
 
 
 def _checked(prior: Any) -> Prior:
-    if jnp.shape(checks.array("prior", prior, 1)) != (2,):
-        raise ValueError(f"prior must be a pair (a, b), got {prior!r}")
-    return checks.positive("prior[0]", prior[0]), checks.positive("prior[1]", prior[1])
+    return priors.checked(prior, "(a, b)")

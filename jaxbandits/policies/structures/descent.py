@@ -1,8 +1,12 @@
 """The policy that plays a rule down a tree of clusters."""
 
+import dataclasses
+from typing import Any
+
 import equinox as eqx
 
 from ...core import checks
+from ...core.clustering import Clustering, own_tree
 from ...core.policy import Policy
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
@@ -10,10 +14,18 @@ from ...core.sweeps import over_sweeps
 from ..rule import Rule, Structured, require_plain
 from .flat import Structure
 from .tree import Summary, TreeStructure
+from .whole_tree import WholeTree
 
 
 @over_sweeps
-def descend(rule: Rule, *, levels: int | None = None, summary: Summary | None = None) -> Policy:
+def descend(
+    rule: Rule,
+    *,
+    levels: int | None = None,
+    summary: Summary | None = None,
+    clusters: Any = None,
+    greedy: bool = True,
+) -> Policy:
     """Play `rule` on the tree of clusters. A node's clock is the pull count of its parent.
 
     Args:
@@ -22,6 +34,16 @@ def descend(rule: Rule, *, levels: int | None = None, summary: Summary | None = 
             none. By default the whole tree is used, and arms with no clusters are played flat.
         summary: `summary(cluster, members)` gives the `Node` to score in a cluster's place. It is
             called after each pull of the cluster.
+        clusters: Play on these in place of the environment's: a label or a path for each arm, or
+            a function `(rng, problem)` that gives those. It is called on the host for each seed,
+            with a NumPy generator, and may read `problem.features` and `problem.tree`.
+        greedy: If true, each level chooses one cluster. If false, none is chosen: the rule's
+            `pass_down` goes through every cluster, and then all arms compete.
+
+    Example:
+        >>> policy = jb.policies.descend(jb.policies.ts(), clusters=["low", "high", "high"])
+        >>> jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), policy, horizon=100)["action"].size
+        100
     """
     if not isinstance(rule, Rule):
         raise TypeError(
@@ -35,7 +57,10 @@ def descend(rule: Rule, *, levels: int | None = None, summary: Summary | None = 
         raise ValueError(f"{type(rule).__name__} learns over siblings jointly: it takes no summary")
     if levels is not None:
         levels = checks.integer("levels", levels, 0, checks.MAX_DEPTH)
-    return Descent(rule, levels, summary)
+    if not greedy and (levels is not None or summary or not rule._writes("pass_down")):
+        raise ValueError("greedy=False needs a rule with pass_down, and takes no levels or summary")
+    own = None if clusters is None else Clustering.of(clusters)
+    return Descent(rule, levels, summary, own, bool(greedy))
 
 
 @stored_as("Descent")
@@ -43,14 +68,24 @@ class Descent(Structured):
     rule: Rule
     levels: int | None = eqx.field(static=True)
     summary: Summary | None
+    clusters: Any = eqx.field(default=None, metadata={"optional": True})
+    greedy: bool = eqx.field(default=True, static=True, metadata={"optional": True})
 
     def check(self, problem: Problem) -> None:
+        problem = self._on_own_tree(problem)
         if self.levels and (problem.tree is None or not problem.tree.n_children[0]):
             raise ValueError("it needs clusters, and these arms have no clusters")
         self.rule.check(problem)
 
     def _structure(self, problem: Problem) -> Structure:
+        problem = self._on_own_tree(problem)
         depth = 0 if problem.tree is None else problem.tree.extent.depth
         if (depth := depth if self.levels is None else min(self.levels, depth)) == 0:
             return self.rule._structure(problem)
-        return TreeStructure(self.rule, self.rule._memory(), problem, depth, self.summary)
+        kind = TreeStructure if self.greedy else WholeTree
+        return kind(self.rule, self.rule._memory(), problem, depth, self.summary)
+
+    def _on_own_tree(self, problem: Problem) -> Problem:
+        if self.clusters is None:
+            return problem
+        return dataclasses.replace(problem, tree=own_tree(self.clusters, problem))

@@ -1,6 +1,7 @@
 """Which nodes compete, and which of them learn. Here all arms compete; `tree` has clusters."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -16,12 +17,13 @@ from ...core.observations import Feedback, Obs
 from ...core.policy import started
 from ...core.problem import Problem
 from ...core.tree import bucket
-from ...numerics.arrays import at, choose, put, repeated, revise, stored
+from ...numerics.arrays import at, choose, padded, put, repeated, revise, stored, window
 from ...numerics.bits import derived, key_of, salt, shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from . import scoring, together
 from .ledger import Change, Ledger, Place, Visit
+from .members import SUM_WINDOW, Members
 from .pools import Pools, most_unpooled
 from .scorer import Scorer
 from .table import Siblings, Table
@@ -63,6 +65,7 @@ class Structure:
 
     def __init__(self, rule: Scorer, memory: Memory, problem: Problem) -> None:
         self.rule, self.memory, self.problem = rule, memory, problem
+        self._passes = rule._writes("pass_down") or rule._writes("pass_up")
         self.widest = self.most_arms = problem.n_arms  # among any siblings, and among arms
 
     def start(self) -> Ledger:
@@ -70,7 +73,9 @@ class Structure:
         traits, shapes = traits_of(self.rule, at(row, 0), self.problem)
         ledger = self._tables(traits)
         ledger = ledger._replace(memory=frozen(self.memory.start(ledger, self)))
-        if traits.reads_parent or self.memory.forgets:
+        if self._passes:
+            ledger = ledger._replace(tie_salt=jnp.uint32(0))
+        if traits.reads_parent or self.memory.forgets or self._passes:
             ledger = ledger._replace(root=at(row, 0))
         if self.rule._learns_together:
             odds = together.blank_note(self.widest, self.n_levels, self.problem)
@@ -82,6 +87,8 @@ class Structure:
 
     def select(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
         ledger, arm = self._choose(ledger, key, obs)
+        if ledger.tie_salt is not None:
+            ledger = ledger._replace(tie_salt=salt(key, -1))
         return ledger, self.memory.amend(ledger, arm, key, self)
 
     def update(self, ledger: Ledger, feedback: Feedback) -> Ledger:
@@ -99,14 +106,17 @@ class Structure:
             return together.taught(self.rule, ledger.odds, table, place, feedback, self.problem)
 
         visit = teach_siblings if self.rule._learns_together else None
-        return self.along_path(ledger, feedback.action, pulled, visit)
+        ledger = self.along_path(ledger, feedback.action, pulled, visit)
+        return self._passed_up(ledger, feedback.action) if self.rule._writes("pass_up") else ledger
 
     def along_path(
         self, ledger: Ledger, arm: Array, change: Change, visit: Visit | None = None
     ) -> Ledger:
         """Change the row of the arm and of each node above it, each after its `visit`."""
         zero = jnp.int32(0)
-        return self._change_arm(ledger, zero, Place(arm, self._all_arms(), zero), change, visit)
+        return self._change_arm(
+            ledger, zero, Place(arm, self.all_arms(ledger), zero), change, visit
+        )
 
     def everywhere(self, ledger: Ledger, change: Change) -> Ledger:
         """Change every node. Only a memory that forgets may, since it has no pools."""
@@ -124,7 +134,7 @@ class Structure:
 
     def odds(self, ledger: Ledger, round: Array) -> together.Odds:
         """Return the odds of the arms of a flat rule whose siblings learn together."""
-        return together.odds_of(self.rule, ledger.arms, self._all_arms(), round, self.problem)
+        return together.odds_of(self.rule, ledger.arms, self.all_arms(ledger), round, self.problem)
 
     def score_of_one(self) -> Any:
         """Start a node and score it, to show in a trace all that the rule takes from a problem."""
@@ -134,8 +144,8 @@ class Structure:
 
     def fixed_scores(self, ledger: Ledger, obs: Obs) -> Float[Array, " arm"]:
         """Score all the arms of a flat rule that reads no key."""
-        arms, key = self._all_arms(), key_of(0, 0)
-        turn = self._turn(ledger, jnp.int32(0), arms, key, obs)
+        arms, key = self.all_arms(ledger), key_of(0, 0)
+        turn = self._turn(ledger, jnp.int32(0), arms, key, obs, None)
         size = len(ledger.arms.pulls)
         scores, _ = scoring.in_window(self.rule, ledger.arms, arms, 0, size, key, turn)
         return scores[: self.problem.n_arms]
@@ -146,11 +156,18 @@ class Structure:
 
     def _choose(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> tuple[Ledger, Array]:
         zero = jnp.int32(0)
-        return self._pick_arm(ledger, zero, self._all_arms(), zero, key, obs)
+        arms, passed = self.all_arms(ledger), self._from_root(ledger, key, obs)
+        turn = self._turn(ledger, zero, arms, key, obs, passed)
+        return self._pick_arm(ledger, zero, arms, key, turn, obs.round)
 
     def _tables(self, traits: Traits) -> Ledger:
         n_arms = self.problem.n_arms
-        return Ledger(self._table(1, n_arms + -n_arms % self.window(n_arms, traits)), traits)
+        multiple = max(self.window(n_arms, traits), SUM_WINDOW * self._passes)
+        extra = -n_arms % multiple
+        given = jax.tree.map(
+            lambda x: padded(jnp.asarray(x, jnp.float32), extra, 1), self.rule._by_arm()
+        )
+        return Ledger(self._table(1, n_arms + extra), traits, given=given and (given, None))
 
     def _table(self, stream: int, size: int) -> Table:
         def row(key: PRNGKeyArray | None) -> Table:
@@ -166,28 +183,80 @@ class Structure:
 
     def _may_pool(self, row: Table) -> bool:
         """Pools mirror the table, so nothing else may change that, and they hide no arm."""
-        is_plain = not (self.memory.forgets or jax.tree.leaves(row.state))
+        is_plain = not (self.memory.forgets or self._passes or jax.tree.leaves(row.state))
         return is_plain and self.problem._is_sealed and self.problem._offers_all
 
     def _group_sizes(self) -> Int[Array, " group"]:
         return jnp.reshape(self.problem.n_real, 1)
 
-    def _all_arms(self) -> Siblings:
-        available = None if self.problem._offers_all else self.problem.available
-        return Siblings(jnp.int32(0), self.problem.n_real, self.problem.n_arms, available)
+    def all_arms(self, ledger: Ledger) -> Siblings:
+        problem, own = self.problem, functools.partial(self._of_arms, ledger)
+        available = None if problem._offers_all else problem.available
+        return Siblings(jnp.int32(0), problem.n_real, problem.n_arms, available, own)
+
+    def _of_arms(self, ledger: Ledger, row: Array, size: int) -> dict[str, Any]:
+        """Return the fields of `Turn` in which `size` arms from this row on differ."""
+        if not ledger.traits.reads_arm and not self._passes:
+            return {}
+        given = ledger.given and window(ledger.given[0], row, size)
+        return {"arm": self._arms_at(row, size), "_given": given}
+
+    def _arms_at(self, row: Array, size: int) -> Array:
+        return jnp.minimum(row + lax.iota(jnp.int32, size), self.problem.n_real - 1)
 
     def _turn(
-        self, ledger: Ledger, cluster: Array, siblings: Siblings, key: PRNGKeyArray, obs: Obs
+        self,
+        ledger: Ledger,
+        cluster: Array,
+        siblings: Siblings,
+        key: PRNGKeyArray,
+        obs: Obs,
+        from_parent: Any,
+        level: Any = 0,
     ) -> Turn:
+        """Make the turn of these children of a cluster, which is on this level."""
         # Without a root, the score was seen not to read its parent, and any row will do.
         parent = at(ledger.arms, 0) if ledger.root is None else ledger.root
         clock = parent.pulls if self.memory.forgets else obs.clock
         if ledger.clusters is not None:
             own = at(ledger.clusters, cluster)
             parent, clock = choose(cluster == 0, (parent, clock), (own, own.pulls))
-        clock, n_choices = clock.astype(jnp.float32), siblings.size.astype(jnp.float32)
-        shared_key = shifted(key, 0, -1)
-        return Turn(clock, n_choices, obs.context, shared_key, self.problem, parent=parent.nodes())
+        return Turn(
+            clock.astype(jnp.float32),
+            siblings.size.astype(jnp.float32),
+            obs.context,
+            shifted(key, 0, -1),
+            self.problem,
+            parent=parent.nodes(),
+            arm=jnp.int32(-1),
+            level=jnp.int32(level + 1),
+            from_parent=from_parent,
+            # A score that was seen not to read its arm's values may have any.
+            _given=ledger.given and at(ledger.given[0], 0),
+        )
+
+    def _from_root(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> Any:
+        if not self.rule._writes("pass_down"):
+            return None
+        alone = Siblings(jnp.int32(0), jnp.int32(1), 1, None)
+        turn = self._turn(ledger, jnp.int32(0), alone, key, obs, None, level=-1)
+        return frozen(self.rule.pass_down(turn.parent, shifted(key, 0, -3), turn))
+
+    def _passed_up(self, ledger: Ledger, arm: Array) -> Ledger:
+        """Have each node above the arm work its state out again, from the lowest to the root."""
+        assert ledger.root is not None
+        children = self.all_arms(ledger)
+        state = self._state_from(ledger, ledger.root, ledger.arms, children, jnp.int32(0))
+        return ledger._replace(root=ledger.root._replace(state=state))
+
+    def _state_from(
+        self, ledger: Ledger, row: Table, table: Table, children: Siblings, level: Array
+    ) -> Any:
+        assert ledger.tie_salt is not None
+        everyone = children._replace(available=None)
+        members = Members(table, everyone, level + 1, ledger.tie_salt, self.problem)
+        state = self.rule.pass_up(row.nodes(), members)
+        return returns.like(row.state, state, f"{type(self.rule).__name__}.pass_up")
 
     def _pick(
         self,
@@ -196,10 +265,9 @@ class Structure:
         cluster: Array,
         siblings: Siblings,
         key: PRNGKeyArray,
-        obs: Obs,
+        turn: Turn,
     ) -> Array:
         """Return the best sibling's place among them, or a signal."""
-        turn = self._turn(ledger, cluster, siblings, key, obs)
         size = self.window(siblings.limit, ledger.traits)
         rule, table = self.memory.scored(ledger, self.rule, table, cluster)
         return scoring.best_sibling(rule, table, siblings, size, key, turn).index(salt(key))
@@ -209,15 +277,14 @@ class Structure:
         ledger: Ledger,
         cluster: Array,
         arms: Siblings,
-        level: Array,
         key: PRNGKeyArray,
-        obs: Obs,
+        turn: Turn,
+        round: Array,
     ) -> tuple[Ledger, Array]:
         if ledger.pools is not None and arms.available is None:
-            turn = self._turn(ledger, cluster, arms, key, obs)
             return ledger, ledger.pools.pick(self.rule, ledger.traits, cluster, arms, key, turn)
-        odds = self._noted(ledger.odds, ledger.arms, arms, level, obs)
-        place = self._pick(ledger, ledger.arms, cluster, arms, key, obs)
+        odds = self._noted(ledger.odds, ledger.arms, arms, turn.level - 1, round)
+        place = self._pick(ledger, ledger.arms, cluster, arms, key, turn)
         return ledger._replace(odds=odds), place
 
     def _change_arm(
@@ -233,11 +300,11 @@ class Structure:
         return ledger._replace(arms=put(ledger.arms, place.row, after), pools=pools)
 
     def _noted(
-        self, note: Note | None, table: Table, siblings: Siblings, level: Array, obs: Obs
+        self, note: Note | None, table: Table, siblings: Siblings, level: Array, round: Array
     ) -> Note | None:
         if note is None:
             return None
-        odds = together.odds_of(self.rule, table, siblings, obs.round, self.problem)
+        odds = together.odds_of(self.rule, table, siblings, round, self.problem)
         return together.noted(note, level, odds)
 
 

@@ -25,6 +25,7 @@ class Ledger(NamedTuple):
     memory: Any = None
     clusters: Table | None = None
     summaries: Table | None = None
+    given: Any = None  # `Rule._by_arm`, for the rows of the arms and for those of the clusters
     tie_salt: Array | None = None  # for a summary's ties, since `update` has no key
 
     def plus(self, pulls: Int[Array, " arm"], totals: Float[Array, " arm"]) -> "Ledger":

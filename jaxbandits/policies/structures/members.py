@@ -1,4 +1,4 @@
-"""What a cluster's summary can ask about its arms."""
+"""What a cluster can ask about its arms, or about its children."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,14 +21,25 @@ SUM_WINDOW = 8  # fixed, so that a sum over nodes is rounded the same way in eve
 
 
 class Members:
-    """The arms of one cluster. Each method costs time in proportion to their number."""
+    """Members are a cluster's arms in a summary, and its children in `pass_up`.
 
-    def __init__(self, table: Table, arms: Siblings, tie_salt: Array, problem: Problem) -> None:
-        self._table, self._arms, self._tie_salt = table, arms, tie_salt
+    Each method costs time in proportion to their number.
+
+    Attributes:
+        level: How far the cluster's children are below the root.
+    """
+
+    def __init__(
+        self, table: Table, arms: Siblings, level: Array, tie_salt: Array, problem: Problem
+    ) -> None:
+        self._table, self._arms, self.level, self._tie_salt = table, arms, level, tie_salt
         self._size, self._problem = forms.window_size(arms.limit, problem), problem
 
     def best(self, value: Callable[[Node], ArrayLike]) -> Node:
-        """The arm with the highest `value(arm)`, uniform among ties. NaN gives a NaN total."""
+        """Return the member with the highest `value(member)`, uniform among ties.
+
+        A NaN among the values gives it a NaN total.
+        """
         arms = self._arms
 
         def ranks_from(start: Array) -> Array:
@@ -41,7 +52,7 @@ class Members:
         return Node(node.count, jnp.where(place < 0, jnp.nan, node.total), node.state)
 
     def sum(self, value: Callable[[Node], ArrayLike]) -> Array:
-        """The sum of `value(arm)`, which may be an array."""
+        """Add up `value(member)`, which may be an array."""
         arms, size = self._arms, SUM_WINDOW
 
         def add(step: Array, total: Any) -> Array:

@@ -40,7 +40,7 @@ _UNPOOLED_AT_ONCE = 512  # as a limit for `window_size`
 
 def most_unpooled(traits: Traits) -> float:
     """Groups up to this size are scored arm by arm. It is one of `forms.LIMITS_ALIKE`."""
-    if traits.reads_rivals or (traits.is_random and not traits.draws):
+    if traits.reads_rivals or traits.reads_arm or (traits.is_random and not traits.draws):
         return np.inf
     return 512 if traits.draws else 2048
 
@@ -60,7 +60,7 @@ class Pools(NamedTuple):
         """Make the pools of groups of these sizes, before any pull."""
         usable, betas = jnp.ones(_PARTS, bool), None
         if shapes is not None:
-            a, b = jax.vmap(shapes)(_COUNTS, _TOTALS)
+            a, b = jax.vmap(shapes)(_COUNTS, _TOTALS, {})
             usable, betas = is_covered(a, b), Betas.of(a, b)
         n_unpooled = jnp.where((sizes > most_unpooled(traits)) & usable[-1], 0, sizes)
         part = lax.broadcasted_iota(jnp.int32, (len(sizes), _PARTS + 1), 1)
@@ -84,7 +84,7 @@ class Pools(NamedTuple):
         bounds = stored(window(self.bounds, group * (_PARTS + 1), _PARTS + 1))
         size = forms.window_size(_UNPOOLED_AT_ONCE, turn.problem)
         best = scoring.best_sibling(
-            rule, self.unpooled, arms._replace(size=bounds[1]), size, key, turn
+            rule, self.unpooled, Siblings(arms.first, bounds[1], arms.limit, None), size, key, turn
         )
 
         def challenge(leader: tuple[Best, Array]) -> tuple[Best, Array]:
@@ -107,7 +107,7 @@ class Pools(NamedTuple):
             scores = jax.nn.sigmoid(scores) if traits.draws == "beta" else scores
         else:
             rows = Table(jnp.asarray(_COUNTS), Sum.zero((_PARTS,)).plus(_TOTALS), None)
-            scores = scoring.scores(rule, rows, jnp.broadcast_to(key, _PARTS), turn)
+            scores = scoring.scores(rule, rows, jnp.broadcast_to(key, _PARTS), turn, {})
             # The highest of the members' uniform priorities, so that ties are even among arms.
             below_top = jnp.minimum(-jnp.expm1(-exponential / count), 0.9999999) * 2.0**32
             priority = stored(~below_top.astype(jnp.uint32))

@@ -1,6 +1,8 @@
 """Scoring a range of siblings by a rule, a window at a time."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -39,16 +41,33 @@ def in_window(
 ) -> tuple[Float[Array, " size"], Bool[Array, " size"]]:
     """Score the `size` siblings from `start` on, and flag those that may be played."""
     rows, flags = window(table, siblings.first + start, size), siblings.flags(start, size)
-    keys = jax.vmap(lambda place: shifted(key, 0, place))(start + lax.iota(jnp.int32, size))
-    rivals = Rivals(rows.nodes(), flags, rule._learns_together)
-    return scores(rule, rows, keys, dataclasses.replace(turn, _rivals=rivals)), flags
+    turn = dataclasses.replace(turn, _rivals=Rivals(rows.nodes(), flags, rule._learns_together))
+    own = siblings.own(siblings.first + start, size)
+    return scores(rule, rows, keys_from(key, start, size), turn, own), flags
 
 
-def scores(rule: Scorer, rows: Table, keys: PRNGKeyArray, turn: Turn) -> Float[Array, " node"]:
-    values = mending.vmap(lambda row, key: rule.score(row.nodes(), key, turn), (-1, 0))(rows, keys)
+def keys_from(key: PRNGKeyArray, start: Array | int, size: int) -> PRNGKeyArray:
+    return jax.vmap(lambda place: shifted(key, 0, place))(start + lax.iota(jnp.int32, size))
+
+
+def by_node(
+    method: Callable[..., Any], rows: Table, keys: PRNGKeyArray, turn: Turn, own: dict[str, Any]
+) -> Any:
+    """Call `method(node, key, turn)` for each row, with the fields of the turn that are its own."""
+
+    def one(row: Table, key: PRNGKeyArray, own: dict[str, Any]) -> Any:
+        return method(row.nodes(), key, dataclasses.replace(turn, **own))
+
+    return mending.vmap(one, (-1, 0, -1), -1)(rows, keys, own)
+
+
+def scores(
+    rule: Scorer, rows: Table, keys: PRNGKeyArray, turn: Turn, own: dict[str, Any]
+) -> Float[Array, " node"]:
+    values = by_node(rule.score, rows, keys, turn, own)
     if jnp.ndim(values) != 1:
         raise ValueError(
             f"{type(rule).__name__}.score must return one number for one node, "
-            f"not an array of shape {jnp.shape(values)[1:]}"
+            f"not an array of shape {jnp.shape(values)[:-1]}"
         )
     return jnp.asarray(values, jnp.float32)

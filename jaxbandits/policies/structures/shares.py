@@ -28,7 +28,8 @@ def from_trace(structure: Structure, ledger: Ledger, obs: Obs) -> Shares:
         traits_of(structure.rule, at(ledger.arms, 0), obs.problem),
     )
     assert shapes is not None
-    a, b = (x[: obs.problem.n_arms] for x in jax.vmap(shapes)(arms.count, arms.total))
+    own = structure.all_arms(ledger).own(jnp.int32(0), len(arms.count))
+    a, b = (x[: obs.problem.n_arms] for x in jax.vmap(shapes)(arms.count, arms.total, own))
     return highest.of_betas(stored(a), stored(b), obs.available)
 
 

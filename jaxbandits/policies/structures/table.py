@@ -1,5 +1,6 @@
 """The statistics of many nodes as arrays, and ranges of siblings within them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -24,15 +25,21 @@ class Table(NamedTuple):
 
 
 class Siblings(NamedTuple):
-    """The `size <= limit` nodes of a table from `first` on. `available` flags the whole table."""
+    """Siblings are the `size <= limit` nodes of a table from `first` on.
+
+    Attributes:
+        available: A flag for each node of the whole table.
+        own: `own(row, size)` gives the fields of `Turn` in which `size` nodes from a row on differ.
+    """
 
     first: Int[Array, ""]
     size: Int[Array, ""]
     limit: int
     available: Bool[Array, " node"] | None
+    own: Callable[[Array, int], dict[str, Any]] = lambda row, size: {}
 
     def flags(self, start: Array | int, size: int) -> Bool[Array, " size"]:
-        """Which of the `size` siblings from `start` on exist and may be played."""
+        """Flag those of the `size` siblings from `start` on that exist and may be played."""
         exist = start + lax.iota(jnp.int32, size) < self.size
         if self.available is None:
             return exist

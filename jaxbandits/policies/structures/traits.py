@@ -1,5 +1,6 @@
 """What a rule's score reads, found by tracing it once. Work that it cannot notice is left out."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -19,20 +20,23 @@ from ...numerics.tracing import marked_name
 from .scorer import Scorer
 from .table import Table
 
-Shapes = Callable[[Array, Array], list[Array]]  # a Beta's (a, b), from a count and a total
+# A Beta's (a, b), from a node's count, its total, and the fields of `Turn` that are its own.
+Shapes = Callable[[Array, Array, dict[str, Any]], list[Array]]
 
 
 class Traits(eqx.Module):
     """Traits say what a score depends on.
 
     Attributes:
+        reads_arm: Whether it tells arms apart by more than their counts, totals and states.
         is_random: Whether the score reads the node's own key.
         draws: "logit" or "beta" if the score is one Beta draw whose shapes follow from the node's
-            count and total.
+            count and total, and perhaps from which arm it is.
     """
 
     reads_parent: bool = eqx.field(static=True)
     reads_rivals: bool = eqx.field(static=True)
+    reads_arm: bool = eqx.field(static=True)
     reads_shared_key: bool = eqx.field(static=True)
     is_random: bool = eqx.field(static=True)
     draws: str | None = eqx.field(static=True)
@@ -41,17 +45,22 @@ class Traits(eqx.Module):
 def blank_score(rule: Scorer, row: Table, problem: Problem) -> tuple[Callable[..., Any], Any]:
     """Return the score as a function of arrays, and arguments for it."""
 
-    def score(node: Table, key: Array, parent: Table, rivals: Any, rest: Any) -> Any:
+    def score(node: Table, key: Array, own: Any, parent: Table, rivals: Any, rest: Any) -> Any:
         others = Rivals(rivals[0].nodes(), rivals[1], rule._learns_together)
-        clock, n_choices, context, shared_key = rest
-        turn = Turn(
-            clock, n_choices, context, shared_key, problem, parent=parent.nodes(), _rivals=others
-        )
+        level, clock, n_choices, context, shared_key = rest
+        turn = Turn(clock, n_choices, context, shared_key, problem, parent=parent.nodes(), **own)
+        turn = dataclasses.replace(turn, level=level, _rivals=others)
+        for _ in range(2 * rule._writes("pass_down")):  # as the root, and then as a cluster
+            turn = dataclasses.replace(
+                turn, from_parent=rule.pass_down(turn.parent, shared_key, turn)
+            )
         return jnp.asarray(rule.score(node.nodes(), key, turn))
 
     row, key, zero = row._replace(pulls=jnp.float32(0)), key_of(0, 0), jnp.float32(0)
     context = jnp.zeros(problem.context_dim, jnp.float32) if problem.context_dim else None
-    return score, (row, key, row, repeated((row, True), 1), (zero, zero, context, key))
+    own = {"arm": jnp.int32(0), "_given": jax.tree.map(lambda _: zero, rule._by_arm())}
+    rest = jnp.int32(1), zero, zero, context, key
+    return score, (row, key, own, row, repeated((row, True), 1), rest)
 
 
 def traits_of(rule: Scorer, row: Table, problem: Problem) -> tuple[Traits, Shapes | None]:
@@ -62,21 +71,21 @@ def traits_of(rule: Scorer, row: Table, problem: Problem) -> tuple[Traits, Shape
     def reads(results: Any) -> Any:
         return jax.tree.unflatten(jax.tree.structure(args), jaxprs.sources(jaxpr, results))
 
-    _, is_random, parent, rivals, (*_, shared_key) = reads(jaxpr.outvars)
+    _, is_random, own, parent, rivals, (*_, shared_key) = reads(jaxpr.outvars)
     kind, draw = _last_draw(jaxpr)
     shapes: Shapes | None = None
     if draw is not None:
-        node, *others = reads(draw.invars[1:])
+        node, key_in_shapes, _, *others = reads(draw.invars[1:])
         _, own_key, *other_keys = reads(draw.invars[:1])
-        if own_key and not _any([node.state, others, other_keys]):
+        if own_key and not _any([node.state, key_in_shapes, others, other_keys]):
 
-            def shapes(count: Array, total: Array) -> list[Array]:
+            def shapes(count: Array, total: Array, own: dict[str, Any]) -> list[Array]:
                 node = Table(count, row.total._replace(value=total), row.state)
-                leaves = jax.tree.leaves((node, *args[1:]))
+                leaves = jax.tree.leaves((node, args[1], args[2] | own, *args[3:]))
                 return jaxprs.evaluate(closed, leaves, results=draw.invars[1:])
 
     draws = None if shapes is None else kind
-    return Traits(_any(parent), _any(rivals), shared_key, is_random, draws), shapes
+    return Traits(_any(parent), _any(rivals), _any(own), shared_key, is_random, draws), shapes
 
 
 def _last_draw(jaxpr: jaxprs.Jaxpr) -> tuple[str, JaxprEqn | None]:

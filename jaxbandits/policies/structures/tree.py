@@ -1,7 +1,9 @@
 """A rule on a tree: it picks one child at each level, and the reward updates the whole path."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +11,11 @@ from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from ...core import forms, returns
-from ...core.nodes import Node
+from ...core.nodes import Node, Turn
 from ...core.observations import Obs
 from ...core.problem import Problem
-from ...numerics.arrays import at, put, when
-from ...numerics.bits import salt, shifted
+from ...numerics.arrays import at, choose, padded, put, revise, stored, when, window
+from ...numerics.bits import shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from .flat import Memory, Structure, changed
@@ -24,6 +26,16 @@ from .table import Siblings, Table
 from .traits import Traits
 
 Summary = Callable[[Node, Members], Node]
+
+
+class _Way(NamedTuple):
+    """A way is a descent as far as it has come."""
+
+    cluster: Array
+    level: Array
+    fault: Array  # a signal, or 0
+    odds: Any
+    passed: Any  # what the cluster passes down
 
 
 class TreeStructure(Structure):
@@ -59,32 +71,66 @@ class TreeStructure(Structure):
         scored = ledger.summaries or ledger.clusters
         assert scored is not None
 
-        def can_deepen(loop: tuple[Any, ...]) -> Array:
-            cluster, level, *_ = loop
-            return (level < self.depth) & (self._children(cluster).size > 0)
+        def can_deepen(loop: _Way) -> Array:
+            return (loop.level < self.depth) & (self._children(ledger, loop.cluster).size > 0)
 
-        def deepen(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-            cluster, level, fault, odds = loop
-            children = self._children(cluster)
-            place = self._pick(ledger, scored, cluster, children, shifted(key, level, 0), obs)
-            moves = children.size > 0
-            return (
-                jnp.where(moves, children.first + jnp.maximum(place, 0), cluster),
-                jnp.where(moves, level + 1, level),
-                jnp.where(moves, jnp.minimum(fault, place), fault),
-                self._noted(odds, scored, children, level, obs),
-            )
+        def deepen(loop: _Way) -> _Way:
+            cluster, level, fault, odds, passed = loop
+            children, own_key = self._children(ledger, cluster), shifted(key, level, 0)
+            turn = self._turn(ledger, cluster, children, own_key, obs, passed, level)
+            place = self._pick(ledger, scored, cluster, children, own_key, turn)
+            child = children.first + jnp.maximum(place, 0)
+            if passed is not None:
+                passed = self._passed_by(ledger, child, shifted(own_key, 0, place), turn)
+            odds = self._noted(odds, scored, children, level, obs.round)
+            deeper = _Way(child, level + 1, jnp.minimum(fault, place), None, passed)
+            return choose(children.size > 0, deeper, loop._replace(odds=None))._replace(odds=odds)
 
-        start: tuple[Any, ...] = *[jnp.int32(0)] * 3, ledger.odds
-        cluster, level, fault, odds = forms.repeat(
+        zero = jnp.int32(0)
+        start = _Way(zero, zero, zero, ledger.odds, self._from_root(ledger, key, obs))
+        cluster, level, fault, odds, passed = forms.repeat(
             can_deepen, deepen, start, self.depth, self.problem
         )
-        ledger, arms = ledger._replace(odds=odds), self._arms(cluster)
-        ledger, place = self._pick_arm(ledger, cluster, arms, level, shifted(key, level, 0), obs)
+        ledger, arms, key = (
+            ledger._replace(odds=odds),
+            self._arms(ledger, cluster),
+            shifted(key, level, 0),
+        )
+        turn = self._turn(ledger, cluster, arms, key, obs, passed, level)
+        ledger, place = self._pick_arm(ledger, cluster, arms, key, turn, obs.round)
         fault = jnp.minimum(fault, place)
-        if self.summary is not None:
-            ledger = ledger._replace(tie_salt=salt(key, -1))
         return ledger, jnp.where(fault < 0, fault, at(self.tree.arm_at, arms.first + place))
+
+    def _passed_by(self, ledger: Ledger, cluster: Array, key: PRNGKeyArray, turn: Turn) -> Any:
+        """Return what a cluster passes down. One that stands for an arm passes on what it got."""
+        own = at(self._of_clusters(ledger, cluster, 1), 0)
+        node = at(ledger.clusters, cluster).nodes()
+        value = self.rule.pass_down(node, key, dataclasses.replace(turn, **own))
+        value = returns.like(turn.from_parent, value, f"{type(self.rule).__name__}.pass_down")
+        return choose(at(self.tree.is_lone, cluster) > 0, turn.from_parent, value)
+
+    def _passed_up(self, ledger: Ledger, arm: Array) -> Ledger:
+        """Go up from the arm. A cluster that stands for an arm takes that arm's state."""
+        tree, (position, home) = self.tree, at((self.tree.position, self.tree.home), arm)
+        lowest = self._ancestor(home, self.depth)
+
+        def renewed(ledger: Ledger, cluster: Array, table: Any, children: Siblings) -> Ledger:
+            row = stored(choose(cluster == 0, ledger.root, at(ledger.clusters, cluster)))
+            state = self._state_from(ledger, row, table, children, at(tree.level, cluster))
+            state = choose(at(tree.is_lone, cluster) > 0, at(ledger.arms.state, position), state)
+            row = stored(row._replace(state=state))
+            root = choose(cluster == 0, row, ledger.root)
+            return ledger._replace(root=root, clusters=put(ledger.clusters, cluster, row))
+
+        def climb(loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+            parent, now = at(tree.parent, loop[0]), ledger._replace(root=loop[1], clusters=loop[2])
+            now = renewed(now, parent, now.clusters, self._children(now, parent))
+            return parent, now.root, now.clusters
+
+        ledger = renewed(ledger, lowest, ledger.arms, self._arms(ledger, lowest))
+        start = lowest, ledger.root, ledger.clusters
+        _, root, clusters = lax.while_loop(lambda loop: loop[0] > 0, climb, start)
+        return ledger._replace(root=root, clusters=clusters)
 
     def along_path(
         self, ledger: Ledger, arm: Array, change: Change, visit: Visit | None = None
@@ -92,14 +138,14 @@ class TreeStructure(Structure):
         tree = self.tree
         position, home = at((tree.position, tree.home), arm)
         lowest = self._ancestor(home, self.depth)
-        place = Place(position, self._arms(lowest), at(tree.level, lowest))
+        place = Place(position, self._arms(ledger, lowest), at(tree.level, lowest))
         ledger = self._change_arm(ledger, lowest, place, change, visit)
 
         # In lockstep a short path runs on into row 0, which is never read.
         def climb(loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
             cluster, clusters, summaries = loop
             parent = at(tree.parent, cluster)
-            siblings = self._children(parent)
+            siblings = self._children(ledger, parent)
             siblings = siblings._replace(size=jnp.where(cluster > 0, siblings.size, 0))
             place = Place(cluster, siblings, at(tree.level, parent))
             clusters = changed(clusters, place, change, visit)
@@ -134,21 +180,43 @@ class TreeStructure(Structure):
         return rows.nodes()
 
     def _tables(self, traits: Traits) -> Ledger:
-        def table(stream: int, n_nodes: int, limit: int) -> Table:
-            """Make a table with room for a window that starts at the last node."""
-            size = n_nodes + max(self.window(limit, traits), SUM_WINDOW * bool(self.summary))
-            return self._table(stream, size)
-
-        clusters = table(2, self.tree.n_clusters, self.fanout)
-        if self.summary is None:
-            return Ledger(table(1, self.problem.n_arms, self.most_arms), traits, clusters=clusters)
         # A summary reads all the arms of a cluster on any level, and its count need not be whole.
-        return Ledger(
-            table(1, self.problem.n_arms, self.tree.extent.spans[1]),
-            traits,
-            clusters=clusters,
-            summaries=clusters._replace(pulls=clusters.pulls.astype(jnp.float32)),
-            tie_salt=jnp.uint32(0),
+        span = self.most_arms if self.summary is None else self.tree.extent.spans[1]
+        arms = self._table(1, self.problem.n_arms + self._room(span, traits))
+        clusters = self._table(2, self.tree.n_clusters + self._room(self.fanout, traits))
+        given = self._given(len(arms.pulls), len(clusters.pulls))
+        ledger = Ledger(arms, traits, clusters=clusters, given=given)
+        if self.summary is None:
+            return ledger
+        summaries = clusters._replace(pulls=clusters.pulls.astype(jnp.float32))
+        return ledger._replace(summaries=summaries, tie_salt=jnp.uint32(0))
+
+    def _room(self, limit: int, traits: Traits) -> int:
+        """Count the rows that a table needs past its last node, for a window that starts there."""
+        return max(self.window(limit, traits), SUM_WINDOW * bool(self.summary or self._passes))
+
+    def _given(self, arm_rows: int, cluster_rows: int) -> Any:
+        """Lay the rule's values for each arm out by position, and give each cluster their mean."""
+        if (values := self.rule._by_arm()) is None:
+            return None
+        tree, values = self.tree, jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), values)
+
+        def add(sums: Any, row: Array, more: Any) -> Any:
+            return revise(sums, row, lambda old: jax.tree.map(jnp.add, old, more))
+
+        def add_cluster(count: Array, sums: Any) -> Any:
+            cluster = tree.n_clusters - 1 - count  # children come after their parents
+            return add(sums, at(tree.parent, cluster), stored(at(sums, cluster)))
+
+        sums = jax.tree.map(lambda _: jnp.zeros(tree.n_clusters, jnp.float32), values)
+        sums = lax.fori_loop(
+            0, self.problem.n_arms, lambda arm, x: add(x, at(tree.home, arm), at(values, arm)), sums
+        )
+        sums = lax.fori_loop(0, tree.n_clusters - 1, add_cluster, sums)
+        sizes = jnp.maximum(tree.size, 1).astype(jnp.float32)
+        return (
+            jax.tree.map(lambda x: padded(x[tree.arm_at], arm_rows - len(x), 1), values),
+            jax.tree.map(lambda x: padded(x / sizes, cluster_rows - len(x), 1), sums),
         )
 
     def _summarised(self, ledger: Ledger, cluster: Array) -> Table | None:
@@ -156,9 +224,11 @@ class TreeStructure(Structure):
         if self.summary is None or ledger.tie_salt is None:
             return None
         widest = self.tree.extent.spans[1]
-        group = self._arms(cluster)._replace(limit=widest, available=None)
+        group = self._arms(ledger, cluster)._replace(limit=widest, available=None)
         row = at(ledger.clusters, cluster)
-        node = self.summary(row.nodes(), Members(ledger.arms, group, ledger.tie_salt, self.problem))
+        level = at(self.tree.level, cluster) + 1
+        members = Members(ledger.arms, group, level, ledger.tie_salt, self.problem)
+        node = self.summary(row.nodes(), members)
         if not isinstance(node, Node):
             raise ValueError(f"a summary must return a jb.Node, not {type(node).__name__}")
         count = returns.shaped("a summary's count", node.count, ())
@@ -171,13 +241,27 @@ class TreeStructure(Structure):
     def _group_sizes(self) -> Int[Array, " cluster"]:
         return self.tree.size
 
-    def _children(self, cluster: Array) -> Siblings:
+    def _children(self, ledger: Ledger, cluster: Array) -> Siblings:
         first, count = at((self.tree.first_child, self.tree.n_children), cluster)
-        return Siblings(first, count, self.fanout, self._open_clusters)
+        own = functools.partial(self._of_clusters, ledger)
+        return Siblings(first, count, self.fanout, self._open_clusters, own)
 
-    def _arms(self, cluster: Array) -> Siblings:
+    def _arms(self, ledger: Ledger, cluster: Array) -> Siblings:
         first, count = at((self.tree.first_position, self.tree.size), cluster)
-        return Siblings(first, count, self.most_arms, self._open_positions)
+        own = functools.partial(self._of_arms, ledger)
+        return Siblings(first, count, self.most_arms, self._open_positions, own)
+
+    def _arms_at(self, row: Array, size: int) -> Array:
+        return window(padded(self.tree.arm_at, size), row, size)
+
+    def _of_clusters(self, ledger: Ledger, row: Array, size: int) -> dict[str, Any]:
+        """Return the fields of `Turn` in which `size` clusters from this row on differ."""
+        if not ledger.traits.reads_arm and not self._passes:
+            return {}
+        columns = padded(self.tree.is_lone, size), padded(self.tree.first_position, size)
+        is_lone, first = window(columns, row, size)
+        given = ledger.given and window(ledger.given[1], row, size)
+        return {"arm": jnp.where(is_lone > 0, self.tree.arm_at[first], -1), "_given": given}
 
     def _ancestor(self, cluster: Array, level: int) -> Array:
         """Find the cluster's ancestor on this level, or itself if it is no deeper."""

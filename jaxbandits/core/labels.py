@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import checks
+from . import checks
 
 
-def paths_of(clusters: Any, n_arms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes `[level, arm]`, with -1 after a path's end, and each arm's top-level label."""
+def paths_of(clusters: Any, n_arms: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return codes `[level, arm]`, with -1 after a path's end, and each arm's top-level label."""
     if isinstance(clusters, str | Mapping | set) or not hasattr(clusters, "__len__"):
         raise TypeError("clusters must be a list with a label, or a path of labels, for each arm")
-    if len(clusters) != n_arms:
+    if n_arms not in (None, len(clusters)):
         raise ValueError(f"clusters has {len(clusters):,} entries for {n_arms:,} arms")
+    checks.integer("the length of clusters", len(clusters), high=checks.MAX_ARMS)
     checks.require_unmasked("clusters", clusters)
     columns = _columns(clusters)
     checks.integer("the depth of clusters", len(columns), high=checks.MAX_DEPTH)

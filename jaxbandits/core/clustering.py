@@ -1,0 +1,72 @@
+"""Clusters that a policy brings along, and the instances that carry their trees to it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..numerics.statics import Static
+from .instance import Instance, row
+from .labels import paths_of
+from .policy import Policy
+from .problem import Problem
+from .stored_names import stored_as
+from .tree import Tree, build
+
+_STREAM = 1  # apart from the generator that `generated` is given for the same seed
+
+
+@stored_as("Clustering")
+@dataclasses.dataclass(frozen=True, eq=False)
+class Clustering:
+    """A clustering is given as paths, or by a function that is called on the host for each seed.
+
+    Before a run, each one in a policy is replaced by its place in `Problem._trees`. So policies
+    that differ only in their clusters share a compiled program.
+    """
+
+    paths: np.ndarray | None
+    make: Callable[[np.random.Generator, Problem], Any] | None
+
+    @classmethod
+    def of(cls, given: Any) -> "Clustering":
+        return cls(None, given) if callable(given) else cls(paths_of(given)[0], None)
+
+    def trees(self, drawn: Instance, seeds: np.ndarray) -> Tree:
+        """Build a tree for each seed, or one that all share."""
+        n_arms = drawn.problem.n_arms
+        if self.make is None:
+            each: list[Any] = [self.paths]
+        else:
+            each = [
+                paths_of(self.make(np.random.default_rng([seed, _STREAM]), row(drawn, i).problem))[
+                    0
+                ]
+                for i, seed in enumerate(seeds)
+            ]
+        paths = np.full((max(map(len, each)), len(each), n_arms), -1)
+        for place, own in enumerate(each):
+            if own.shape[1] != n_arms:
+                raise ValueError(
+                    f"the clusters of descend have {own.shape[1]:,} entries for {n_arms:,} arms"
+                )
+            paths[: len(own), place] = own
+        return build(paths)
+
+
+def without_clusterings(policy: Policy) -> tuple[Policy, tuple[Clustering, ...]]:
+    leaves, structure = jax.tree.flatten(policy)
+    found = tuple(x for x in leaves if isinstance(x, Clustering))
+    leaves = [Static(found.index(x)) if isinstance(x, Clustering) else x for x in leaves]
+    return jax.tree.unflatten(structure, leaves) if found else policy, found
+
+
+def own_tree(clusters: Clustering | Static, problem: Problem) -> Tree:
+    if isinstance(clusters, Clustering):
+        raise ValueError(
+            "its own clusters are built before the run, so it must be a field of the policy that "
+            "is played, and not hidden in a function"
+        )
+    return problem._trees[clusters.value]

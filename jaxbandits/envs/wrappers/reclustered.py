@@ -1,0 +1,25 @@
+"""An environment whose instances also carry the trees of a policy's own clusters."""
+
+import numpy as np
+
+from ...core.clustering import Clustering, without_clusterings
+from ...core.instance import Environment, Instance
+from ...core.policy import Policy
+from .forwarding import EnvironmentAround
+
+
+class Reclustered(EnvironmentAround):
+    clusterings: tuple[Clustering, ...]
+
+    def _draw(self, seeds: np.ndarray) -> Instance:
+        drawn = self.inner._draw(seeds)
+        return drawn._with(_trees=tuple(x.trees(drawn, seeds) for x in self.clusterings))
+
+    def _is_regular(self) -> bool:
+        return self.inner._is_regular() and all(x.make is None for x in self.clusterings)
+
+
+def with_own_clusters(policy: Policy, env: Environment) -> tuple[Policy, Environment]:
+    """Move the clusters that a policy brings, if any, into the environment that it plays."""
+    policy, clusterings = without_clusterings(policy)
+    return policy, Reclustered(env, clusterings) if clusterings else env

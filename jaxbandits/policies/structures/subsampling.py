@@ -1,0 +1,114 @@
+"""Playing only a sample of the arms, which explores less where arms are many and rounds few."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from ...core import checks, returns
+from ...core.observations import Feedback, Obs, heeded
+from ...core.policy import Policy, parts_of, started
+from ...core.problem import Problem
+from ...core.stored_names import stored_as
+from ...core.sweeps import over_sweeps
+from ...core.wrapper import Wrapper
+from ...numerics.bits import threefry
+
+_STREAM = 2**22
+
+
+class _State(NamedTuple):
+    sample: Bool[Array, " arm"]
+    inner: Any
+
+
+@stored_as("Subsampled")
+class Subsampled(Wrapper):
+    arms: int | None
+
+    def check(self, problem: Problem) -> None:
+        if problem.places > self._size(problem):
+            raise ValueError(
+                f"a sample of {self._size(problem):,} arms cannot fill {problem.places:,} places"
+            )
+        self.inner.check(problem)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> _State:  # type: ignore[override]
+        sample = _sample(key, jnp.asarray(problem.available), jnp.int32(self._size(problem)))
+        return _State(sample, started(self.inner.init, problem._only(sample)))
+
+    def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Any:
+        obs = _within(state.sample, obs)
+        inner, action, probability = returns.selected(self.inner.select(state.inner, key, obs))
+        chosen = _State(state.sample, inner), heeded(action, obs.problem)
+        return chosen if probability is None else (*chosen, probability)
+
+    def update(self, state: _State, feedback: Feedback, problem: Problem) -> _State:
+        return state._replace(inner=self.inner.update(state.inner, feedback, problem))
+
+    def shown_to_metrics(self, state: _State, problem: Problem) -> Any:
+        return self.inner.shown_to_metrics(state.inner, problem)
+
+    def known_chances(self, state: _State, obs: Obs) -> Array | None:
+        return self.inner.known_chances(state.inner, _within(state.sample, obs))
+
+    def ignores_padding(self, problem: Problem) -> bool:
+        return self.inner.ignores_padding(problem)
+
+    def is_sealed(self) -> bool:
+        return self.inner.is_sealed()
+
+    def offers_all_arms(self) -> bool:
+        return True
+
+    def _size(self, problem: Problem) -> int:
+        return math.isqrt(problem.horizon - 1) + 1 if self.arms is None else self.arms
+
+
+def _sample(key: PRNGKeyArray, among: Array, size: Array) -> Bool[Array, " arm"]:
+    """Take each arm in turn with the chance (still wanted) / (still left), which needs no sort."""
+
+    def consider(loop: tuple[Array, Array], arm: tuple[Array, Array]) -> tuple[Any, Array]:
+        (wanted, left), (is_there, bits) = loop, arm
+        draw = (bits % jnp.maximum(left, 1).astype(jnp.uint32)).astype(jnp.int32)
+        is_taken = is_there & (draw < wanted)
+        return (wanted - is_taken.astype(jnp.int32), left - is_there.astype(jnp.int32)), is_taken
+
+    bits = threefry(key, _STREAM, lax.iota(jnp.int32, len(among)))[0]
+    return lax.scan(consider, (size, among.sum(dtype=jnp.int32)), (among, bits))[1]
+
+
+def _within(sample: Array, obs: Obs) -> Obs:
+    """Hide the arms outside the sample, unless none of those inside it is available."""
+    if obs.problem._offers_all:
+        return obs.only(sample)
+    return obs.only(sample | ~(sample & obs.available).any())
+
+
+@over_sweeps
+def subsampled(policy: Any, *, arms: int | None = None) -> Policy:
+    """Let `policy` play only a uniform sample of the arms, which each run draws once.
+
+    Regret is still against the best of all arms. In a round in which no arm of the sample is
+    available, the others are offered. `turn.n_choices` still counts all arms.
+
+    Args:
+        arms: The size of the sample, by default ⌈√T⌉ for a horizon of T. If there are no more arms
+            than that, all are played.
+
+    Example:
+        >>> policy = jb.policies.subsampled(jb.policies.ts(), arms=2)
+        >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), policy, horizon=100)
+        >>> len(set(run["action"].values)) <= 2
+        True
+
+    Bayati, Hamidi, Johari and Khosravi (2020).
+    """
+    wrapper = Subsampled(policy, None if arms is None else checks.integer("arms", arms))
+    if any(part.names_an_arm() for part in parts_of(wrapper.inner, Policy)):
+        raise ValueError(
+            "subsampled cannot take a policy that names the best arm: it needs them all"
+        )
+    return wrapper
