@@ -15,6 +15,7 @@ nav:
       - environments.md
       - analysis.md
       - extending.md
+      - Your own environment: own-environments.md
   - Other problems:
       - change.md
       - features.md

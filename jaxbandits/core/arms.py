@@ -46,9 +46,10 @@ class Outcome(NamedTuple):
         cost: What the pull cost. The policy is told it with the reward.
         regret: The round's regret. By default it is the best available mean less the arm's.
         realized_regret: The same with the reward in the place of the arm's mean. It goes with
-            `regret`.
+            `regret`. Arms whose regret can be negative must say so in `laws`.
         seen: A flag for each place of a slate, false for those that the policy does not hear of.
-        happened: If false, the round leaves the policy as it was, and no pull is counted.
+        happened: If false, the round leaves the policy as it was, and no pull is counted. Such
+            arms must say in `laws` that a round may have no pull.
     """
 
     reward: ArrayLike
@@ -58,6 +59,18 @@ class Outcome(NamedTuple):
     realized_regret: ArrayLike | None = None
     seen: Bool[Array, " place"] | None = None
     happened: Bool[Array, ""] | None = None
+
+
+class Laws(NamedTuple):
+    """Laws say what holds of every run on some arms. The engine checks each finished run by them.
+
+    Attributes:
+        pulls_in_a_round: The least and the most pulls that are seen in a round.
+        regret_may_fall: Whether a round's regret can be negative.
+    """
+
+    pulls_in_a_round: tuple[int, int] = 1, 1
+    regret_may_fall: bool = False
 
 
 class Arms(eqx.Module):
@@ -118,6 +131,10 @@ class Arms(eqx.Module):
     def seating(self) -> Seating:
         """Return the way in which a policy is asked for an action."""
         return Seating()
+
+    def laws(self) -> Laws:
+        """Return what holds of every run."""
+        return Laws()
 
     def rounds_that_happen(self, horizon: int) -> int:
         """Return the horizon as a policy is told it."""

@@ -21,7 +21,7 @@ MAX_MAGNITUDE = 1e18  # float32 still holds a square, or a sum over every round
 
 
 def integer(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
-    """A whole number in [low, high]. Floats such as 1e6 count."""
+    """Return a whole number in [low, high]. Floats such as 1e6 count."""
     value = _scalar(name, value)
     if not math.isfinite(value) or value != int(value):
         raise ValueError(f"{name} must be a whole number, got {value!r}")
@@ -33,7 +33,7 @@ def integer(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    """A finite number in [low, high]. A traced one, on its way to `rollout`, cannot be checked."""
+    """Return a finite number in [low, high]. A traced one, for `rollout`, cannot be checked."""
     if isinstance(value, jax.core.Tracer) and value.shape == ():
         return value  # type: ignore[return-value]
     value = float(_scalar(name, value))
@@ -52,7 +52,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def array(name: str, values: Any, ndim: int) -> np.ndarray:
-    """A finite, non-empty float64 copy with `ndim` axes."""
+    """Return a finite, non-empty float64 copy with `ndim` axes."""
     require_unmasked(name, values)
     try:
         result = np.array(values, dtype=np.float64)
@@ -74,7 +74,7 @@ def spreads(given: Any) -> np.ndarray:
 
 
 def require_unmasked(name: str, values: Any, outer: tuple[int, ...] = ()) -> None:
-    """NumPy drops a mask as it converts, and the hidden values would be used."""
+    """Refuse masked values, since NumPy drops a mask as it converts and would use them."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         index = ", ".join(map(str, (*outer, *np.argwhere(np.ma.getmaskarray(values))[0])))
         entry = f"{name}[{index}]" if index else name
@@ -124,7 +124,7 @@ def choice(name: str, value: Any, options: Iterable[str]) -> str:
 
 
 def seeds(given: Any) -> np.ndarray:
-    """The seed values, from a count or from the values themselves."""
+    """Return the seed values, from a count or from the values themselves."""
     require_unmasked("seeds", given)
     if isinstance(given, jax.core.Tracer):
         raise _traced("seeds")

@@ -17,7 +17,7 @@ LIMITS_ALIKE = (4, 8, 16, 128, 512, 2048)
 
 
 def window_size(limit: int, problem: Problem) -> int:
-    """How many siblings to score at once: a few vector registers' worth, or all in lockstep."""
+    """Say how many siblings to score at once: a few vector registers' worth, or all in lockstep."""
     if problem._form == "lanes":
         return limit
     if problem._in_lockstep:

@@ -16,14 +16,14 @@ from .tree import Extent, Tree
 
 
 class Instance(eqx.Module):
-    """One draw of an environment: `problem` is for the policy, and `arms` is hidden from it."""
+    """An instance is one draw of an environment. The policy sees `problem`, and never `arms`."""
 
     problem: Problem
     arms: Arms
 
     @property
     def means(self) -> np.ndarray:
-        """The mean reward of each arm."""
+        """This is the mean reward of each arm."""
         if (means := self.arms.fixed_means()) is None:
             raise ValueError(
                 "these arms have no fixed means: they depend on the context or the round"
@@ -32,13 +32,13 @@ class Instance(eqx.Module):
 
     @property
     def clusters(self) -> np.ndarray:
-        """The top-level cluster of each arm, numbered in order of first appearance."""
+        """This is the top-level cluster of each arm, numbered in order of first appearance."""
         if self.problem.tree is None:
             raise ValueError("these arms have no clusters")
         return self.problem.tree.top_clusters()
 
     def _with(self, **fields: Any) -> "Instance":
-        """The same arms, with these fields of the problem replaced."""
+        """Return the same arms, with these fields of the problem replaced."""
         return Instance(dataclasses.replace(self.problem, **fields), self.arms)
 
     def _with_trees(self, change: Callable[[Tree], Tree]) -> "Instance":
@@ -48,33 +48,33 @@ class Instance(eqx.Module):
 
 
 class Environment(eqx.Module):
-    """A distribution over instances. Make one with a function of `jb.envs`."""
+    """An environment is a distribution over instances. Make one with a function of `jb.envs`."""
 
     @abc.abstractmethod
     def _draw(self, seeds: np.ndarray) -> Instance:
-        """NumPy arrays, each with a row for every seed or with one row that all seeds share."""
+        """Draw instances as NumPy arrays, each with a row for every seed or one that all share."""
 
     @abc.abstractmethod
     def _size(self) -> int:
-        """The number of arms, without drawing them."""
+        """Count the arms, without drawing them."""
 
     def _is_regular(self) -> bool:
-        """Whether the problem is the same for every seed, apart from its tree."""
+        """Say whether the problem is the same for every seed, apart from its tree."""
         return True
 
     def _names(self) -> "Names":
         return Names()
 
     def _tree_bounds(self) -> tuple[int, Extent] | None:
-        """The most clusters and the extent that any seed can give, if trees differ in them."""
+        """Bound the clusters and the extent that any seed can give, if trees differ in them."""
         return None
 
     def _changes(self) -> tuple[int, ...]:
-        """The rounds in which the means jump."""
+        """List the rounds in which the means jump."""
         return ()
 
     def instance(self, seed: int | Sequence[int] = 0) -> Instance:
-        """The instance that `simulate` plays for this seed.
+        """Draw the instance that `simulate` plays for this seed.
 
         For a list of seeds, each array gains a first axis over them, ready for `jax.vmap`.
         """
@@ -90,14 +90,14 @@ class Environment(eqx.Module):
 
 
 class Names(NamedTuple):
-    """What the user calls the arms and the top-level clusters."""
+    """Names are what the user calls the arms and the top-level clusters."""
 
     arms: tuple[str, ...] | None = None
     clusters: tuple[str, ...] | None = None
 
 
 def row(drawn: Instance, index: int) -> Instance:
-    """One of the instances that were drawn together."""
+    """Take one of the instances that were drawn together."""
     return _measured(jax.tree.map(lambda x: x[index if len(x) > 1 else 0], drawn))
 
 

@@ -18,7 +18,7 @@ class Node(eqx.Module):
 
     @property
     def mean(self) -> Float[Array, "*node"]:
-        """The mean reward, 0 before the first pull."""
+        """This is the mean reward, or 0 before the first pull."""
         return self.total / jnp.where(self.count > 0, self.count, 1)
 
 

@@ -65,12 +65,12 @@ class Obs(eqx.Module):
 
     @property
     def available(self) -> Bool[Array, " arm"]:
-        """A flag for each arm: whether it may be played in this round."""
+        """This flags each arm that may be played in this round."""
         return self.problem.available
 
     @property
     def clock(self) -> Int[Array, ""]:
-        """The number of rounds whose outcome is known."""
+        """This is the number of rounds whose outcome is known."""
         return self.round - self.pending
 
     def only(self, mask: ArrayLike) -> "Obs":

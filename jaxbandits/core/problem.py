@@ -84,7 +84,7 @@ class Problem(eqx.Module):
 
     @property
     def n_arms(self) -> int:
-        """The length that an array over arms must have."""
+        """This is the length that an array over arms must have."""
         return self.available.shape[-1]
 
     @property

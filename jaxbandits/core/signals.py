@@ -8,7 +8,7 @@ MEANINGS = {NAN_SCORE: "gave a NaN score", NO_ARM: "was left with no arm to play
 
 
 def signal(meaning: str) -> int:
-    """The action that stops the run with "policy ..., in round ... `meaning`"."""
+    """Make the action that stops the run with "policy ..., in round ... `meaning`"."""
     code = NO_ARM + 1 + zlib.crc32(meaning.encode()) % 2**30
     MEANINGS[code] = meaning
     return code

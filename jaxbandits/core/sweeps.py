@@ -10,7 +10,7 @@ Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 
 
 class Sweep(NamedTuple):
-    """The labels of each axis, and what was made for each cell, in row-major order."""
+    """A sweep holds the labels of each axis, and what each cell made, in row-major order."""
 
     axes: dict[str, list[Label]]
     cells: list[Any]

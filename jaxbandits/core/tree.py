@@ -12,7 +12,7 @@ _BY_CLUSTER = ("parent", "level", "first_child", "n_children", "first_position",
 
 
 class Extent(NamedTuple):
-    """Upper bounds that hold for every tree of a batch. A program is compiled for each."""
+    """An extent holds bounds for every tree of a batch. A program is compiled for each."""
 
     depth: int
     fanouts: tuple[int, ...]  # [l]: the most child clusters of a cluster on level l
@@ -29,7 +29,7 @@ class Extent(NamedTuple):
 
 
 class Tree(eqx.Module):
-    """Clusters in breadth-first order from the root, 0, and arms in depth-first order.
+    """A tree keeps its clusters in breadth-first order from the root, 0, and its arms depth first.
 
     So a cluster's children are consecutive, and so are its arms. Its children are all clusters or
     all arms: an arm beside a cluster is a cluster of one. Memory is linear in arms plus clusters.
@@ -58,11 +58,11 @@ class Tree(eqx.Module):
 
     @property
     def n_clusters(self) -> int:
-        """The length of an array over clusters, with the root and padding."""
+        """This is the length of an array over clusters, with the root and padding."""
         return self.parent.shape[-1]
 
     def _measured(self) -> "Tree":
-        """The same tree, or batch of trees, with its extent. Widths are rounded up to buckets."""
+        """Give a tree, or a batch of them, its extent. Widths are rounded up to buckets."""
         level, size, n_children = map(np.asarray, (self.level, self.size, self.n_children))
         depth = int(level.max())
         fanouts = [n_children[level == cut].max() for cut in range(depth)]
@@ -74,13 +74,13 @@ class Tree(eqx.Module):
         return dataclasses.replace(self, extent=extent)
 
     def _widened(self, n_clusters: int, extent: Extent) -> "Tree":
-        """Padded to this many clusters, and with an extent that covers this one too."""
+        """Pad the tree to this many clusters, and make its extent cover this one too."""
         extra = [(0, 0)] * (self.parent.ndim - 1) + [(0, n_clusters - self.n_clusters)]
         arrays: dict[str, Any] = {name: np.pad(getattr(self, name), extra) for name in _BY_CLUSTER}
         return dataclasses.replace(self, extent=self.extent.covering(extent), **arrays)
 
     def top_clusters(self) -> np.ndarray:
-        """For each arm, the index of its cluster among the root's children."""
+        """Give each arm the index of its cluster among the root's children."""
         cluster, parent, level = map(np.asarray, (self.home, self.parent, self.level))
         for _ in range(level.max() - 1):
             deep = np.take_along_axis(level, cluster, -1) > 1
@@ -89,12 +89,12 @@ class Tree(eqx.Module):
 
 
 def bucket(size: int) -> int:
-    """The next power of two: sizes that vary by seed then share a few compiled programs."""
+    """Round up to a power of two, so that sizes that vary by seed share a few programs."""
     return 1 << (int(size) - 1).bit_length()
 
 
 class _Level(NamedTuple):
-    """The clusters on one level of every tree, ordered by tree, parent and smallest arm."""
+    """A level holds the clusters at one depth of all trees, by tree, parent and smallest arm."""
 
     tree: np.ndarray
     number: np.ndarray  # within its tree
@@ -105,7 +105,7 @@ class _Level(NamedTuple):
 
 
 def build(paths: np.ndarray) -> Tree:
-    """A batch of trees from `paths[level, tree, arm]`: labels from 0, and -1 after a path ends.
+    """Build trees from `paths[level, tree, arm]`, with labels from 0, and -1 after a path ends.
 
     Siblings are ordered by their smallest arm, so the names of the labels make no difference.
     """
@@ -137,7 +137,7 @@ def build(paths: np.ndarray) -> Tree:
 def _split(
     above: _Level, cluster: np.ndarray, label: np.ndarray, n_clusters: np.ndarray
 ) -> tuple[_Level, np.ndarray]:
-    """The level below, and each arm's cluster on it."""
+    """Return the level below, and each arm's cluster on it."""
     code = cluster * (label.max() + 1) + label
     if code.max() > 4 * len(code):  # too sparse to count in a table
         code = np.unique(code, return_inverse=True)[1]
@@ -155,7 +155,7 @@ def _split(
 
 
 def _sum_before(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The sum of the earlier values in each one's group. Groups are consecutive."""
+    """Sum the earlier values in each one's group. Groups are consecutive."""
     before = np.cumsum(values) - values
     opens = np.diff(groups, prepend=-1) != 0
     return before - np.maximum.accumulate(before * opens)

@@ -32,7 +32,7 @@ from .template import shapes_of, split
 
 
 class Agent:
-    """A policy with its state, for a loop of your own: call `select`, then `update`.
+    """An agent is a policy with its state, for a loop of your own: call `select`, then `update`.
 
     ```python
     agent = jb.Agent(jb.policies.ts(), env, horizon=100)
@@ -81,7 +81,7 @@ class Agent:
 
     @property
     def state(self) -> Any:
-        """The policy's state. It may be replaced by one of the same structure and shapes."""
+        """This is the policy's state. It may be replaced by one of the same shapes."""
         return thawed(self._state)
 
     @state.setter
@@ -89,7 +89,7 @@ class Agent:
         self._state = returns.like(self._shapes, state, "setting agent.state")
 
     def select(self, context: ArrayLike | None = None, *, features: ArrayLike | None = None) -> Any:
-        """The arm to play in this round, or a list of them for a slate.
+        """Return the arm to play in this round, or a list of them for a slate.
 
         Args:
             features: Of each arm in this round, if the environment draws them anew in each.
@@ -170,7 +170,7 @@ class Agent:
         return np.array([checks.integer("action", arm, 0, last) for arm in action], np.int32)
 
     def _rewards(self, reward: Any) -> tuple[np.ndarray, np.ndarray]:
-        """And which of them were seen."""
+        """Return a round's rewards as an array, and flags for those that were seen."""
         places, (low, high) = self._problem.places, map(float, self._problem.reward_range)
         if not places:
             reward = checks.number("reward", reward * 1, low, high)  # True is 1
@@ -187,7 +187,7 @@ class Agent:
 
 
 def _objection_to_other_actions(policy: Policy, name: str) -> str | None:
-    """Why it cannot learn from an action that it did not choose, if it cannot."""
+    """Say why it cannot learn from an action that it did not choose, if it cannot."""
     if any(rule._learns_together for rule in parts_of(policy, Rule)):
         return (
             f"policy {name} weighs a reward by its own chance of playing the arm, so it cannot "

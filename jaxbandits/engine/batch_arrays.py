@@ -11,7 +11,7 @@ from ..loop.record import Journal
 
 
 class BatchArrays:
-    """By case and seed. A case with fewer arms leaves the rest as `missing` gives it."""
+    """These arrays are by case and seed. A case with fewer arms leaves the rest `missing`."""
 
     def __init__(self, problems: Sequence[Problem], n_seeds: int, *, clusters: bool) -> None:
         """`problems` are by case, and their arrays have a row for each seed or one for all."""
@@ -42,7 +42,7 @@ class BatchArrays:
 
 
 def missing(name: str, dtype: np.dtype) -> float:
-    """What stands for an arm that a case does not have, or a metric that a policy does not."""
+    """Return what stands for an arm that a case lacks, or for a metric that a policy lacks."""
     if name in ("cluster", "action"):
         return -1
     return 0 if name == "totals" or dtype.kind != "f" else np.nan
@@ -51,7 +51,7 @@ def missing(name: str, dtype: np.dtype) -> float:
 def grown(
     whole: np.ndarray | None, name: str, lead: tuple[int, ...], one: np.ndarray
 ) -> np.ndarray:
-    """`whole`, made or enlarged if need be to hold the values of one run after its `lead` axes."""
+    """Make or enlarge `whole`, if need be, to hold the values of one run after its `lead` axes."""
     fill = missing(name, one.dtype)
     if whole is None:
         return np.full((*lead, *one.shape), fill, one.dtype)

@@ -25,7 +25,7 @@ _BYTES_TO_DRAW_AN_ARM = 300  # at the peak, with a deep tree
 
 
 class Footprint(NamedTuple):
-    """In bytes: of an instance, what all seeds share and the rest; of a run, its state and log."""
+    """A footprint has an instance's bytes, shared and by seed, and a run's state and log."""
 
     shared: int
     own: int
@@ -34,7 +34,7 @@ class Footprint(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Policies that differ only in their numbers, on environments that pad to one shape."""
+    """A group has the policies that differ only in their numbers, on instances of one shape."""
 
     cases: list[Case]
     shape: int  # groups with the same number here meet the same instances
@@ -44,7 +44,7 @@ class Group(NamedTuple):
 
 
 class _Probe(NamedTuple):
-    """What a first draw shows about an environment."""
+    """A probe holds what a first draw shows about an environment."""
 
     kind: Hashable
     instance: Instance  # as shapes
@@ -113,7 +113,7 @@ def _probe(drawn: Instance, instance: Instance, may_pad: bool) -> _Probe:
 
 
 def _shapes(probes: dict[int, _Probe], hardware: Hardware) -> dict[int, int]:
-    """A number for each environment, shared by those of one kind and of like size.
+    """Give each environment a number, which those of one kind and of like size share.
 
     A CPU kernel skips padding, and pays only for a new group's compilation. A GPU pays for all of
     it, so there a group is narrower, and also shares the depth of its trees.
@@ -146,7 +146,7 @@ _measured: dict[str, Any] = {}  # tracing would take longer than a short simulat
 def _measure(
     case: Case, instance: Instance, recording: Recording
 ) -> tuple[int, int, dict[str, tuple[int, ...]]]:
-    """The bytes of a run's state and log, and the shapes of its metrics."""
+    """Return the bytes of a run's state and log, and the shapes of its metrics."""
     template = Template.of(case, instance, recording)
     key = digest(description := describe(template))
     known = _measured.get(key) or (None if has_code(description) else memo.load(["sizes", key]))

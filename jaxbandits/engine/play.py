@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import checks
 from ..core.instance import Instance, row
-from ..loop.faults import SimulationError
+from ..loop.faults import SimulationError, broken_laws
 from ..loop.record import Journal
 from ..numerics.bits import words_of_seeds
 from ..storage.folder import BatchResult, Folder
@@ -129,6 +129,8 @@ def play(
         for runs, program, offset in zip(prepared, programs, offsets, strict=False)
     ]
     Scheduler(works, min(batch.threads, hardware.threads), folder).play()
+    for runs, offset in zip(prepared, offsets, strict=False):
+        _require_lawful(runs, arrays.by_name, offset)
     return BatchResult(np.array([case.number for case in batch.cases]), batch.seeds, arrays.by_name)
 
 
@@ -138,6 +140,16 @@ def _check_each(runs: GroupRuns) -> None:
         if not runs.batch.envs[case.env]._is_regular():
             for index, seed in enumerate(runs.batch.seeds):
                 require_playable([case], runs.instance(place, index), f", with seed {seed},")
+
+
+def _require_lawful(runs: GroupRuns, arrays: dict[str, np.ndarray], offset: int) -> None:
+    for place, case in enumerate(runs.group.cases):
+        own = {name: values[offset + place] for name, values in arrays.items()}
+        for words, is_broken in broken_laws(
+            own, runs.batch.record, runs.instances.arms.laws()
+        ).items():
+            for seed in runs.batch.seeds[is_broken][:1]:
+                raise SimulationError(f"policy {case.in_words()}, with seed {seed}, {words}")
 
 
 def _require_no_fault(

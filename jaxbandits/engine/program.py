@@ -68,7 +68,7 @@ class Program(NamedTuple):
 
     @property
     def capacity(self) -> int:
-        """The most slots that a work item holds."""
+        """A work item holds at most this many slots."""
         if not self.is_kernel:
             return 1
         recording = self.template.recording
@@ -151,7 +151,7 @@ class Program(NamedTuple):
         return _plain(progress), progress.journal
 
     def _unroll(self) -> int:
-        """A GPU launches a kernel for each step that it cannot fuse, however small."""
+        """Count the rounds to write out, since a GPU launches a kernel for each unfused step."""
         is_flat = self.template.form.is_one_flat_rule() and self.form == "lanes"
         return _GPU_UNROLL if not self.is_cpu and is_flat else 1
 

@@ -106,7 +106,7 @@ class Collector:
         self.done[np.ix_(result.cases, rows)] = True
 
     def _shape(self, name: str, given: tuple[int, ...]) -> tuple[int, ...]:
-        """Of one run. A stored result may have been padded for arms that this call lacks."""
+        """Return the shape of one run's values. A stored one may be padded for other arms."""
         if name in self._metrics:
             return *self._metrics[name], given[-1]
         return (self._n_arms,) if name in self._by_arm else given

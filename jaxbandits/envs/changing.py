@@ -96,11 +96,14 @@ class Piecewise(Fixed):
 def piecewise(
     means: ArrayLike, changes: ArrayLike, clusters: Any = None, *, names: Any = None
 ) -> Environment:
-    """Bernoulli arms whose means jump. Regret is against the best arm of each round.
+    """Make Bernoulli arms whose means jump. Regret is against the best arm of each round.
 
     Args:
         means: A row for each segment, with a mean for each arm.
         changes: The first round, counted from 0, of each segment after the first.
+
+    Example:
+        >>> env = jb.envs.piecewise([[0.9, 0.1], [0.1, 0.9]], changes=[500])
     """
     _require_equal_rows(means)
     levels, rounds = _probabilities(means, 2), _rising_rounds(changes)
@@ -119,10 +122,13 @@ def piecewise(
 def drifting(
     means: ArrayLike, clusters: Any = None, *, step: float, names: Any = None
 ) -> Environment:
-    """Bernoulli arms that start at `means`, and each move by N(0, `step`²) after every round.
+    """Make Bernoulli arms that start at `means`, and each move by N(0, `step`²) after every round.
 
     Means are reflected into [0, 1]. For one seed, all policies meet the same path. Regret is
     against the best arm of each round.
+
+    Example:
+        >>> env = jb.envs.drifting([0.4, 0.6], step=0.001)
     """
     first, step = _probabilities(means, 1), checks.number("step", step, 0, 1)
     if 0 < step < _LEAST_STEP:

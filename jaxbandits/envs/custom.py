@@ -90,9 +90,14 @@ def custom(
     context: Callable[..., Any] | None = None,
     names: Any = None,
 ) -> Environment:
-    """Arms that pay `reward(key, arm, mean)`, a JAX function whose expectation is `mean`.
+    """Make arms that pay `reward(key, arm, mean)`, a JAX function whose expectation is `mean`.
 
     With `context`, a JAX function from a key to a vector, `means` is a function of that vector.
+
+    Example:
+        >>> def exponential(key, arm, mean):
+        ...     return mean * jax.random.exponential(key)
+        >>> env = jb.envs.custom([1.0, 1.5], exponential, reward_range=(0, np.inf))
     """
     require_range(reward_range)
     _require_function("reward", reward, "key, arm, mean")
@@ -124,7 +129,7 @@ def stateful(
     reward_range: tuple[float, float],
     names: Any = None,
 ) -> Environment:
-    """Arms that change as they are played, from three JAX functions.
+    """Make arms that change as they are played, from three JAX functions.
 
     Regret is against the best mean of the state that the round starts in.
 
@@ -132,6 +137,12 @@ def stateful(
         init: `init(key)` gives the first state, any pytree of arrays.
         means: `means(state)` gives each arm's mean.
         step: `step(state, key, arm)` gives the next state and the reward.
+
+    Example:
+        >>> def wear(means, key, arm):
+        ...     return means.at[arm].multiply(0.99), jb.random.uniform(key) < means[arm]
+        >>> first = lambda key: jnp.array([0.9, 0.5])
+        >>> env = jb.envs.stateful(first, lambda means: means, wear, reward_range=(0, 1))
     """
     _require_function("init", init, "key")
     _require_function("means", means, "state")

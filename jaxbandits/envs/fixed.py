@@ -43,7 +43,7 @@ class Fixed(Environment):
 
 
 def problem_of(n_arms: int, reward_range: Sequence[float], **more: Any) -> Problem:
-    """A problem in one row, which a batch of seeds shares."""
+    """Make a problem in one row, which a batch of seeds shares."""
     arrays: Any = np.ones((1, n_arms), bool), np.array([n_arms]), np.array([reward_range], float)
     return Problem(*arrays, **more)
 
@@ -73,7 +73,12 @@ def fixed(
 
 
 def bernoulli(means: ArrayLike, clusters: Any = None, *, names: Any = None) -> Environment:
-    """Arms that pay 1 with the given probabilities, and otherwise 0."""
+    """Make arms that pay 1 with the given probabilities, and otherwise 0.
+
+    Example:
+        >>> jb.envs.bernoulli([0.3, 0.5, 0.6], clusters=["a", "b", "b"]).instance().clusters
+        array([0, 1, 1], dtype=int32)
+    """
     means = checks.array("means", means, 1)
     checks.everywhere("means", means, (means >= 0) & (means <= 1), "lie in [0, 1]")
     settings = {"kind": "bernoulli", "means": means}
@@ -83,7 +88,12 @@ def bernoulli(means: ArrayLike, clusters: Any = None, *, names: Any = None) -> E
 def gaussian(
     means: ArrayLike, clusters: Any = None, *, sd: ArrayLike = 1.0, names: Any = None
 ) -> Environment:
-    """Arms with normal rewards. `sd` is one number, or one for each arm."""
+    """Make arms with normal rewards. `sd` is one number, or one for each arm.
+
+    Example:
+        >>> jb.envs.gaussian([10, 12], sd=[1, 5]).instance().means
+        array([10., 12.])
+    """
     means, sd = checks.array("means", means, 1), checks.array("sd", np.atleast_1d(sd), 1)
     if len(sd) not in (1, len(means)):
         raise ValueError(f"sd has {len(sd):,} entries for {len(means):,} arms")
@@ -96,7 +106,14 @@ def gaussian(
 def histograms(
     counts: ArrayLike, clusters: Any = None, *, values: ArrayLike | None = None, names: Any = None
 ) -> Environment:
-    """Arms that pay `values[v]` in proportion to `counts[arm, v]`. Values default to 1, 2, ..."""
+    """Make arms that pay `values[v]` in proportion to `counts[arm, v]`.
+
+    Values default to 1, 2, ...
+
+    Example:
+        >>> jb.envs.histograms([[1, 0, 3], [0, 4, 0]]).instance().means
+        array([2.5, 2. ])
+    """
     counts = checks.array("counts", counts, 2)
     values = checks.array("values", range(1, counts.shape[1] + 1) if values is None else values, 1)
     if len(values) != counts.shape[1]:
@@ -119,6 +136,10 @@ def latent(
     """Each round draws a hidden x from `probs`, and arm k pays `rewards[k][x]`.
 
     Policies know `rewards`, and never `probs`.
+
+    Example:
+        >>> jb.envs.latent([0.75, 0.25], [[4, 0], [2, 3]]).instance().means
+        array([3.  , 2.25])
     """
     probs, rewards = checks.array("probs", probs, 1), checks.array("rewards", rewards, 2)
     checks.everywhere("probs", probs, probs >= 0, "be at least 0")
@@ -141,6 +162,10 @@ def reward_matrix(rewards: ArrayLike, clusters: Any = None, *, names: Any = None
 
     It is a latent source whose points are the distinct rows: policies know which rows exist, but
     not how often. The columns of a DataFrame name the arms.
+
+    Example:
+        >>> jb.envs.reward_matrix(pd.DataFrame({"a": [5, 3], "b": [1, 4]})).instance().means
+        array([4. , 2.5])
     """
     if names is None and isinstance(rewards, pd.DataFrame):
         names = rewards.columns
@@ -159,6 +184,10 @@ def linear(
     """Arm k pays xᵀ`theta[k]`, plus normal noise of size `sd`.
 
     The context x is standard normal, or a row of `contexts` drawn at random.
+
+    Example:
+        >>> jb.envs.linear([[1, 0], [0, 1], [-1, -1]], sd=0.1).instance().problem.context_dim
+        2
     """
     theta, sd = checks.array("theta", theta, 2), checks.number("sd", sd, low=0)
     n_arms, dim = theta.shape
@@ -172,9 +201,13 @@ def linear(
 
 
 def classification(features: ArrayLike, labels: ArrayLike, clusters: Any = None) -> Environment:
-    """Labelled data as a contextual bandit: guess the label of a random example, for 1 or 0.
+    """Make a bandit of labelled data: a right guess of a random example's label pays 1.
 
     The arms are the distinct labels in sorted order. No intercept is added to the features.
+
+    Example:
+        >>> jb.envs.classification([[0.1], [0.9]], ["cat", "dog"]).instance().problem.n_arms
+        2
     """
     features = checks.array("features", features, 2)
     if np.shape(labels) != features.shape[:1]:

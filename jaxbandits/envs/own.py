@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from ..core import checks, returns
-from ..core.arms import Arms, Outcome, Scene
+from ..core.arms import Arms, Laws, Outcome, Scene
 from ..core.instance import Environment
 from ..core.problem import Problem, Timing
 from ..numerics import jaxprs
@@ -81,6 +81,9 @@ class OwnArms(ArmsAround):
 
     def fixed_means(self) -> Any:
         return self.means
+
+    def laws(self) -> Laws:
+        return thawed(self.inner).laws()
 
     def reacts_to_play(self) -> bool:
         return self.has_world

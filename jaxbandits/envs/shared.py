@@ -122,6 +122,10 @@ def shared_linear(features: ArrayLike | Draw, theta: ArrayLike, *, sd: float = 1
 
     Policies see `features`: a row for each arm, or a JAX function from a key to such rows, which
     is called in each round.
+
+    Example:
+        >>> jb.envs.shared_linear([[1, 0], [1, 1]], theta=[0.5, 2]).instance().means
+        array([0.5, 2.5])
     """
     return _shared("shared_linear", features, theta, checks.number("sd", sd, low=0))
 
@@ -130,6 +134,10 @@ def shared_logistic(features: ArrayLike | Draw, theta: ArrayLike) -> Environment
     """An arm with the features x pays 1 with probability 1 / (1 + exp(-xᵀ`theta`)), or else 0.
 
     `features` is as in `shared_linear`.
+
+    Example:
+        >>> jb.envs.shared_logistic([[0.0], [1.0]], theta=[2]).instance().means.round(2)
+        array([0.5 , 0.88])
     """
     return _shared("shared_logistic", features, theta, None)
 
@@ -166,9 +174,14 @@ def _shared(kind: str, features: Any, theta: Any, sd: Any) -> Environment:
 
 @over_sweeps
 def with_features(env: Environment, features: ArrayLike | Draw) -> Environment:
-    """`env`, whose arms pay as before, with features that policies may see in place of any others.
+    """Give the arms of `env` features that policies may see. They pay as before.
 
     `features` is as in `shared_linear`.
+
+    Example:
+        >>> env = jb.envs.with_features(jb.envs.bernoulli([0.3, 0.6]), [[1, 0], [1, 1]])
+        >>> env.instance().problem.feature_dim
+        2
     """
     require_environment(env)
     if len(rows := _rows(features)) != env._size():
@@ -195,10 +208,14 @@ def _rows(features: Any) -> np.ndarray:
 
 
 def wheel(radius: float) -> Environment:
-    """Five arms, and contexts (x, y) that are uniform in the unit disc. No linear model fits it.
+    """Make five arms, with contexts (x, y) uniform in the unit disc. No linear model fits them.
 
     Arm 0 has the mean 1.2, and the others 1. Outside `radius`, the arm that owns the context's
     quadrant has 50: arms 1 to 4 own (+, +), (+, -), (-, +) and (-, -). The noise has the sd 0.01.
+
+    Example:
+        >>> jb.envs.wheel(radius=0.7).instance().problem.n_arms
+        5
 
     Riquelme, Tucker and Snoek (2018).
     """

@@ -10,7 +10,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def uniform(seeds: np.ndarray, stream: str, *shape: int) -> np.ndarray:
-    """The first outputs of a SplitMix64 generator for each seed, in (0, 1)."""
+    """Return the first outputs of a SplitMix64 generator for each seed, in (0, 1)."""
     start = _mix(_mix(seeds.astype(np.uint64) + _GOLDEN) ^ np.uint64(zlib.crc32(stream.encode())))
     bits = _mix(start[:, None] + np.arange(math.prod(shape), dtype=np.uint64) * _GOLDEN)
     return ((bits >> np.uint64(12)).view(np.int64).reshape(len(seeds), *shape) + 0.5) * 2.0**-52

@@ -3,14 +3,18 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from ..core.arms import Laws
 from ..core.choice import NO_ACTION
 from ..core.problem import Problem
 from ..core.signals import MEANINGS
 from ..numerics.arrays import at, choose, stored
 from .round import Step
+
+_ROUNDING = 1e-5  # of a sum in float32
 
 
 class SimulationError(ValueError):
@@ -45,6 +49,27 @@ class Fault(NamedTuple):
             declared = f"the declared range [{low:g}, {high:g}]"
             return f"got the reward {self.reward:g} from arm {action}, outside {declared}"
         return f"met a reward or a mean that is not finite on arm {action}"
+
+
+def broken_laws(arrays: dict[str, np.ndarray], record: np.ndarray, laws: Laws) -> dict[str, Any]:
+    """Flag, for each thing that must hold of a finished run, the runs in which it does not.
+
+    The arrays are those of one case, with a first axis over runs.
+    """
+    broken = {}
+    if "regret" in arrays and not laws.regret_may_fall:
+        regret = arrays["regret"]
+        falls = np.diff(regret, prepend=0) < -_ROUNDING * regret
+        broken["has a regret that falls"] = falls.any(axis=1)
+    if "best_pulls" in arrays:
+        steps = np.diff(arrays["best_pulls"], prepend=0)
+        is_off = (steps < 0) | (steps > np.diff(record, prepend=0))
+        broken["has more pulls of a best arm than rounds"] = is_off.any(axis=1)
+    if "pulls" in arrays:
+        pulls, (least, most) = arrays["pulls"].sum(axis=1), laws.pulls_in_a_round
+        is_off = (pulls < least * record[-1]) | (pulls > most * record[-1])
+        broken["has pulls that do not add up to the rounds"] = is_off
+    return broken
 
 
 def first_fault(steps: Step, rounds: Array, problem: Problem, horizon: int) -> Fault:

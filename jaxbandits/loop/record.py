@@ -58,7 +58,7 @@ class Recording(NamedTuple):
 
     @property
     def segment(self) -> int:
-        """The rounds in a segment, which fill whole vectors. The last may pass the horizon."""
+        """A segment has this many rounds, which fill whole vectors. The last may pass the end."""
         if self.is_unbroken:
             return self.horizon
         return 64 if self.horizon > 256 else min(self.horizon, 16)

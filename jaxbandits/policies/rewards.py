@@ -34,7 +34,7 @@ def require_bounded(
 
 
 def width(problem: Problem) -> Array:
-    """The width of the reward range, or 1 if all rewards are the same."""
+    """Return the width of the reward range, or 1 if all rewards are the same."""
     low, high = problem.reward_range
     return jnp.where(high > low, high - low, 1)
 
@@ -48,7 +48,7 @@ def unplayed_first(count: Array, score: Array) -> Array:
 
 
 def optional(name: str, value: Any) -> float | None:
-    """A non-negative option whose default, None, comes from the problem."""
+    """Check a non-negative option whose default, None, comes from the problem."""
     if value is None:
         return None
     value = checks.number(name, value, low=0)

@@ -58,3 +58,23 @@ def test_a_reward_that_the_table_does_not_list_is_loud():
     env = E.histograms([[1, 1, 1]] * 2, values=[0, 0.5, 1])
     with pytest.raises(jb.SimulationError, match="pseudo-rewards do not list"):
         jb.simulate(env, P.c_ucb(pseudo_rewards=np.ones((2, 2, 2))), horizon=50)
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        ("has a regret that falls", jb.Outcome(1.0, regret=-1.0, realized_regret=0.0)),
+        ("has pulls that do not add up", jb.Outcome(1.0, happened=np.False_)),
+    ],
+)
+def test_a_run_that_breaks_a_law_of_its_arms_is_refused(words, outcome):
+    class Lawless(jb.Arms):
+        def show(self, world, key, round):
+            return jb.Scene([1.0, 1.0])
+
+        def pull(self, world, key, scene, arm):
+            return world, outcome
+
+    env = jb.envs.of(Lawless(), reward_range=(0, 1))
+    with pytest.raises(jb.SimulationError, match=f"with seed 0, {words}"):
+        jb.simulate(env, jb.policies.uniform(), horizon=5, seeds=2, pulls=True)

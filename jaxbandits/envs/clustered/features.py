@@ -11,10 +11,15 @@ from ...core import checks
 def clusters_from_features(
     features: ArrayLike, n_clusters: int, *, levels: int = 1, seed: int = 0
 ) -> np.ndarray:
-    """Labels for `clusters=`, of shape (arms, levels), by k-means and again inside each cluster.
+    """Make labels of the shape (arms, levels), by k-means and again inside each cluster.
 
     Features are used as given, so scale them first. A group with at most `n_clusters` distinct
     rows splits into those.
+
+    Example:
+        >>> labels = jb.envs.clusters_from_features([0.1, 0.2, 5.0, 5.1], 2)[:, 0]
+        >>> bool(labels[0] == labels[1] != labels[2])
+        True
     """
     from scipy.cluster.vq import kmeans2  # slow to import, and needed only here
 

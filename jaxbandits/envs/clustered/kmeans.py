@@ -17,7 +17,7 @@ _MOST_STEPS = 30
 def cuts(
     points: np.ndarray, starts: np.ndarray, sizes: np.ndarray, picks: np.ndarray
 ) -> np.ndarray:
-    """Where each cluster but the first starts, in each group. Indices are into `points.flat`.
+    """Find where each cluster but the first starts, in each group, as indices of `points.flat`.
 
     Args:
         starts, sizes: Of the groups.

@@ -25,7 +25,7 @@ class _Synthetic(Environment):
         return most, Extent(depth, (bucket(fanout),) * depth, (bucket(self.n_arms),) * (depth + 1))
 
     def _shuffled(self, seeds: np.ndarray, means: np.ndarray, paths: np.ndarray) -> Instance:
-        """Bernoulli arms in a random order, so that an arm's index says nothing."""
+        """Make Bernoulli arms in a random order, so that an arm's index says nothing."""
         order = streams.permutation(seeds, "order", self.n_arms)
         tree = build(np.take_along_axis(paths, order[None], axis=2))
         arms = BernoulliArms.of(np.take_along_axis(means, order, axis=1))
@@ -133,11 +133,15 @@ def strong_dominance(
     width: float = 0.1,
     gap: float = 0.1,
 ) -> Environment:
-    """Bernoulli arms whose best cluster lies wholly above the others, by `gap`.
+    """Draw Bernoulli arms whose best cluster lies wholly above the others, by `gap`.
 
     The best cluster has `best_size` arms with means in U(0.6 - width, 0.6). The other arms join
     the other clusters uniformly, with means in U(0.5 - width - gap, 0.6 - width - gap). In every
     cluster one arm is at the top of its range and, if there are two, one is at the bottom.
+
+    Example:
+        >>> float(jb.envs.strong_dominance(gap=0.2).instance().means.max())
+        0.6
     """
     n_arms, n_clusters = _sizes(n_arms, n_clusters)
     best_size = checks.integer("best_size", best_size, high=n_arms)
@@ -155,17 +159,25 @@ def strong_dominance(
 
 
 def sorted_tree(n_arms: int, levels: int) -> Environment:
-    """Bernoulli arms with means in U(0.1, 0.8), sorted and then halved `levels` times.
+    """Draw Bernoulli arms with means in U(0.1, 0.8), sorted and then halved `levels` times.
 
     The better half takes the odd arm, and a single arm is not split. With 0 levels it is flat.
+
+    Example:
+        >>> np.bincount(jb.envs.sorted_tree(8, levels=2).instance().clusters)
+        array([4, 4])
     """
     return SortedTree(_sizes(n_arms, 1)[0], checks.integer("levels", levels, 0, checks.MAX_DEPTH))
 
 
 def sine_kmeans(n_arms: int, n_clusters: int, levels: int = 1) -> Environment:
-    """Bernoulli arms with means (sin 13x sin 27x + 1) / 2 for x in U(0, 1).
+    """Draw Bernoulli arms with means (sin 13x sin 27x + 1) / 2 for x in U(0, 1).
 
     k-means clusters x, and again inside each cluster, `levels` deep.
+
+    Example:
+        >>> jb.envs.sine_kmeans(100, 10).instance().means.shape
+        (100,)
     """
     return SineKMeans(
         *_sizes(n_arms, n_clusters), checks.integer("levels", levels, 0, checks.MAX_DEPTH)
@@ -173,9 +185,13 @@ def sine_kmeans(n_arms: int, n_clusters: int, levels: int = 1) -> Environment:
 
 
 def linear_clusters(n_arms: int, n_clusters: int, spread: float, dim: int = 5) -> Environment:
-    """Linear arms with θ = centroid + spread N(0, I), where centroids and contexts are N(0, I).
+    """Draw linear arms with θ = centroid + spread N(0, I). Centroids and contexts are N(0, I).
 
     Arms join clusters uniformly. The reward is uniform between 0 and 2xᵀθ, which may be negative.
+
+    Example:
+        >>> jb.envs.linear_clusters(40, 4, spread=0.5).instance().problem.context_dim
+        5
     """
     (n_arms, n_clusters), dim = _sizes(n_arms, n_clusters), checks.integer("dim", dim)
     checks.require_memory(

@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxtyping import Array, PRNGKeyArray
 
-from ...core.arms import Arms, Outcome, Scene
+from ...core.arms import Arms, Laws, Outcome, Scene
 from ...core.choice import Seating
 from ...core.instance import Environment, Names
 from ...core.problem import Problem
@@ -36,6 +36,9 @@ class ArmsAround(Arms):
 
     def reacts_to_play(self) -> bool:
         return self.inner.reacts_to_play()
+
+    def laws(self) -> Laws:
+        return self.inner.laws()
 
     def seating(self) -> Seating:
         return self.inner.seating()

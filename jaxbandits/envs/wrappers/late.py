@@ -58,9 +58,12 @@ def _waiting(timing: Timing) -> int:
 
 @over_sweeps
 def delayed(env: Environment, rounds: int) -> Environment:
-    """`env`, in which the policy hears of each outcome `rounds` rounds late.
+    """Have the policy hear of each outcome of `env` this many rounds late.
 
     In round t it knows the outcomes of the rounds before t - `rounds`. Delays add up.
+
+    Example:
+        >>> env = jb.envs.delayed(jb.envs.bernoulli([0.3, 0.5, 0.6]), 50)
     """
     require_environment(env)
     return Late(env, checks.integer("the delay, rounds,", rounds, 0, MOST_WAITING), None)
@@ -68,9 +71,12 @@ def delayed(env: Environment, rounds: int) -> Environment:
 
 @over_sweeps
 def batched(env: Environment, size: int) -> Environment:
-    """`env`, in which the policy hears of outcomes only after every `size` rounds.
+    """Have the policy hear of the outcomes of `env` only after every `size` rounds.
 
     In round t it knows the outcomes of the rounds before t - (t mod `size`), less any delay.
+
+    Example:
+        >>> daily = jb.envs.batched(jb.envs.bernoulli([0.05, 0.06]), 10_000)
     """
     require_environment(env)
     return Late(env, 0, checks.integer("the batch's size", size, 1, MOST_WAITING))

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ...core import checks
-from ...core.arms import Outcome, Scene, ranking, with_regret
+from ...core.arms import Laws, Outcome, Scene, ranking, with_regret
 from ...core.choice import Seating
 from ...core.instance import Environment, Instance
 from ...core.problem import Problem
@@ -33,6 +33,9 @@ class _SeveralArms(ArmsAround):
 
     size: int = eqx.field(static=True)
     best: Float[Array, ""] | None  # the value of the best list, if that never changes
+
+    def laws(self) -> Laws:
+        return Laws(pulls_in_a_round=(1, self.size))
 
     def _filled(self, scene: Scene) -> Bool[Array, " place"] | None:
         """Flag the places for which an arm is awake."""
@@ -185,19 +188,26 @@ class Cascade(_Places):
 
 @over_sweeps
 def slate(env: Environment, size: int) -> Environment:
-    """`env`, in which a round shows `size` distinct arms. Each of them pays, and is seen.
+    """Show `size` distinct arms of `env` in each round. Each of them pays, and is seen.
 
     Regret is the sum of the best `size` means, less that of the arms shown.
+
+    Example:
+        >>> jb.envs.slate(jb.envs.bernoulli([0.3, 0.5, 0.6]), 2).instance().problem.places
+        2
     """
     return Slate(env, _checked(env, size))
 
 
 @over_sweeps
 def cascade(env: Environment, size: int) -> Environment:
-    """A list of `size` distinct arms, which a user reads from the top until the first click.
+    """Show a list of `size` distinct arms, which a user reads from the top until the first click.
 
     An arm's mean in `env` is the chance of a click. The arms after it are not seen. Regret is the
     best list's chance of a click, less that of the list shown.
+
+    Example:
+        >>> env = jb.envs.cascade(jb.envs.bernoulli([0.2, 0.2, 0.05, 0.05]), 2)
 
     Kveton, Szepesvári, Wen and Ashkan (2015).
     """

@@ -24,7 +24,10 @@ Divergences = Callable[[Array], tuple[Array, Array, Array]]
 
 
 def optimal_shares(samples: Samples, problem: Problem) -> Float[Array, " arm"]:
-    """At the means so far. Arms that tie for the best mean share everything."""
+    """Find the best shares at the means so far.
+
+    Arms that tie for the best mean share everything.
+    """
     standing, ratios = by_family(samples, problem, _bernoulli_ratios, _normal_ratios)
     is_level = standing.is_rival & (standing.gaps == 0)
     ratios = jnp.where(is_level.any(), is_level.astype(jnp.float32), ratios)
@@ -62,7 +65,7 @@ def _relative_gaps(standing: Standing) -> Array:
 
 
 def _first_guess(standing: Standing, noise: Array | float = 1.0) -> Array:
-    """For normal rewards it gives equal evidence, and is exact with one rival or equal ones."""
+    """Guess the ratios. For normal rewards that is exact with one rival, or with equal ones."""
     closeness = jnp.where(standing.is_rival, _relative_gaps(standing) ** -2, 0)
     pull = closeness / (1 + jnp.sqrt((closeness**2 * noise).sum()))
     return stored(noise * pull / (1 - pull))

@@ -142,6 +142,9 @@ def successive_rejects() -> Policy:
     Phase k brings each remaining arm to ⌈(T - K) / (L (K + 1 - k))⌉ pulls, where
     L = 1/2 + 1/2 + 1/3 + ... + 1/K.
 
+    Example:
+        >>> policy = jb.policies.successive_rejects()
+
     Audibert, Bubeck and Munos (2010).
     """
     return SuccessiveRejects()
@@ -151,6 +154,9 @@ def sequential_halving() -> Policy:
     """Keep the better half of the arms after each of ⌈log₂ K⌉ phases. The budget is the horizon.
 
     The phases share the budget equally, and each is judged by its own rewards alone.
+
+    Example:
+        >>> policy = jb.policies.sequential_halving()
 
     Karnin, Koren and Somekh (2013).
     """

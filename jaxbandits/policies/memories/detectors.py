@@ -20,7 +20,7 @@ _CUTS_AT_ONCE = 16
 
 
 class Watch(NamedTuple):
-    """A detector's state. Setting an arm's `sums` to zero restarts it, whatever `history` holds."""
+    """A watch is a detector's state. Zeros in an arm's `sums` restart it, whatever its history."""
 
     sums: Any  # with the arms on the last axis
     history: Array | None
@@ -34,12 +34,12 @@ class Detector(eqx.Module):
     def observe(
         self, watch: Watch, arm: Array, reward: Array, problem: Problem
     ) -> tuple[Watch, Bool[Array, ""]]:
-        """The state after this reward, and whether the arm is found to have changed."""
+        """Return the state after this reward, and whether the arm is found to have changed."""
 
 
 @stored_as("GLR")
 class GLR(Detector):
-    """`history` has a ring for each arm, end to end, of its totals at the latest cuts."""
+    """This detector's `history` has a ring for each arm, of its totals at the latest cuts."""
 
     delta: float | None
 
@@ -82,7 +82,7 @@ def _ring_size(problem: Problem) -> int:
 def _evidence(
     count: Array, total: Array, recent: Float[Array, " cut"], recent_total: Float[Array, " cut"]
 ) -> Float[Array, " cut"]:
-    """Σ n kl(its mean, the mean of all) over the two sides of each cut.
+    """Sum n kl(the side's mean, the mean of all) over the two sides of each cut.
 
     It is worked out from how far each side is from its expected total, so nothing large cancels.
     """

@@ -74,7 +74,7 @@ class _Subtracting(Memory):
         return arm
 
     def _is_written_by(self, learner: Any) -> bool:
-        """A method that it inherits knows nothing of a `learn` that it has replaced."""
+        """Say whether the learner has the method, and has not replaced `learn` since then."""
         own = vars(definer(type(learner), "learn", self._method))
         return callable(own.get(self._method))
 
@@ -90,7 +90,7 @@ def _learner(structure: Structure) -> Any:
 
 
 def _within_range(total: Sum, pulls: Array, problem: Problem) -> Sum:
-    """Rounding must not leave a total that no rewards could give, such as -1e-7 for a Beta."""
+    """Undo rounding that leaves a total that no rewards could give, such as -1e-7 for a Beta."""
     low, high = problem.reward_range
     is_kept = pulls > 0
     value = jnp.where(is_kept, jnp.clip(total.value, low * pulls, high * pulls), 0)
@@ -239,13 +239,16 @@ class Window(_Subtracting):
 
 @over_sweeps
 def discounted(rule: Any, *, gamma: float) -> Any:
-    """`rule`, with every node's count and total multiplied by `gamma` before each outcome is added.
+    """Multiply every node's count and total by `gamma` before each outcome is added.
 
     The clock is the parent's discounted count. A linear rule discounts its data, and never its
     ridge. A rule that learns a state of its own needs a method `fade(node, gamma)`, which gives
     that state discounted. On a slate, an outcome is all that one round brings.
 
     Given a rule it returns a rule, and given a descent, such as `tsc()`, a descent.
+
+    Example:
+        >>> policy = jb.policies.discounted(jb.policies.tsc(), gamma=0.99)
     """
     if isinstance(gamma := checks.number("gamma", gamma), float):
         if not 0 < gamma <= 1:
@@ -260,13 +263,16 @@ def discounted(rule: Any, *, gamma: float) -> Any:
 
 @over_sweeps
 def windowed(rule: Any, *, size: int) -> Any:
-    """`rule`, counting only the last `size` outcomes of all arms together.
+    """Have `rule` count only the last `size` outcomes of all arms together.
 
     The clock is the parent's count within the window. A rule that learns a state of its own needs
     a method `unlearn(node, reward, context)`, which gives that state without a pull that `node`
     still counts. On a slate, an outcome is all that one round brings.
 
     Given a rule it returns a rule, and given a descent, such as `tsc()`, a descent.
+
+    Example:
+        >>> policy = jb.policies.windowed(jb.policies.kl_ucb(), size=200)
     """
     size = checks.integer("the window's size", size, high=_MOST_SIZE)
     return with_memory("windowed", rule, Window(size, bucket(max(size + 1, _LEAST_CAPACITY))))

@@ -17,7 +17,7 @@ _LEAST_PIVOT = 1e-6  # of its diagonal entry; rounding makes up a tenth of one s
 
 
 class _Refitted(NamedTuple):
-    """What `LinearRule.predict` reads, and the sums that it follows from."""
+    """This state holds what `LinearRule.predict` reads, and the sums that it follows from."""
 
     weights: Float[Array, " dim"]
     rows: list[Float[Array, "*rows dim"]]
@@ -25,7 +25,7 @@ class _Refitted(NamedTuple):
 
 
 class Refitting(NamedTuple):
-    """Stands in for a linear rule's `start` and `learn`. Each change costs dim³ steps."""
+    """This stands in for a linear rule's `start` and `learn`. Each change costs dim³ steps."""
 
     ridge: float
 

@@ -146,7 +146,7 @@ def restarting(
     epsilon: float | None = None,
     threshold: float | None = None,
 ) -> Any:
-    """`rule`, which starts afresh when an arm's rewards, rescaled to [0, 1], are found to change.
+    """Start `rule` afresh when an arm's rewards, rescaled to [0, 1], are found to change.
 
     Given a rule it returns a rule, and given a descent, such as `tsc()`, a descent. T is the
     horizon.
@@ -164,6 +164,9 @@ def restarting(
         warmup: By default 100.
         epsilon: By default 0.1.
         threshold: By default ln T.
+
+    Example:
+        >>> policy = jb.policies.restarting(jb.policies.ts(), detector="cusum", local=False)
 
     GLR: Besson (2019), chapter 6. CUSUM: Liu, Lee and Shroff (2018).
     """
@@ -187,7 +190,10 @@ def restarting(
 def glr_kl_ucb(
     *, delta: float | None = None, explore: float | None = None, local: bool = True
 ) -> Rule:
-    """GLR-klUCB: `kl_ucb` inside `restarting`, with the GLR detector.
+    """Make GLR-klUCB, which is `kl_ucb` inside `restarting`, with the GLR detector.
+
+    Example:
+        >>> policy = jb.policies.glr_kl_ucb(delta=0.01)
 
     After Besson (2019), chapter 6, which has 3 m^1.5 in the threshold, c = 3 in the index, and
     explores in fixed rounds.

@@ -25,7 +25,7 @@ class Rounds(NamedTuple):
 
     @classmethod
     def needed_by(cls, problem: Problem) -> "Rounds | None":
-        """With one arm a round, the root's count is the clock."""
+        """Start counting rounds on a slate. With one arm a round, the root's count is the clock."""
         return cls.none() if problem.places else None
 
     def is_new(self, feedback: Feedback) -> Bool[Array, ""]:

@@ -30,7 +30,7 @@ def require_maker(make_model: Any) -> None:
 
 
 def made(make_model: MakeModel, key: PRNGKeyArray, problem: Problem) -> Model:
-    """A model in 32 bits, whose input and output fit the problem."""
+    """Make a model in 32 bits, whose input and output fit the problem."""
     parameter = inspect.signature(make_model).parameters.get("key")
     is_keyword = parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
     model = make_model(key=key) if is_keyword else make_model(key)
@@ -50,7 +50,7 @@ def input_size(problem: Problem) -> int:
 
 
 def inputs_of(context: Array | None, features: Array | None) -> Array:
-    """The context and then the features, for one arm or for each."""
+    """Join the context and then the features, for one arm or for each."""
     if features is None or context is None:
         return jnp.asarray(context if features is None else features)
     context = jnp.broadcast_to(context, (*features.shape[:-1], len(context)))
@@ -58,12 +58,12 @@ def inputs_of(context: Array | None, features: Array | None) -> Array:
 
 
 def output(model: Model, x: Array, key: PRNGKeyArray | None = None) -> Float[Array, " output"]:
-    """With a key the model is being trained, and its dropout is on."""
+    """Call the model. With a key it is being trained, and its dropout is on."""
     return jnp.ravel(_called(model, x, key)).astype(jnp.float32)
 
 
 def last_hidden(model: Model, x: Array, hidden: Callable[..., Any] | None) -> Float[Array, " unit"]:
-    """`hidden(model, x)`, or what the model hands to the last `eqx.nn.Linear` that it calls."""
+    """Return `hidden(model, x)`, or what the model hands to the last `eqx.nn.Linear` it calls."""
     if hidden is None:
         if not _is_vector(layer := _handed_last(model, x)):
             raise ValueError(_NO_LAYER)

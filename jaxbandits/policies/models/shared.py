@@ -143,21 +143,33 @@ def shared_lin_ts(*, v: float = 1, ridge: float = 1) -> Policy:
 
     Over the features x of the arms played, B = ridge I + Σ x xᵀ and μ = B⁻¹ Σ r x.
 
+    Example:
+        >>> policy = jb.policies.shared_lin_ts(v=0.5, ridge=0.1)
+
     Agrawal and Goyal (2013).
     """
     return SharedLinTS(checks.positive("ridge", ridge), checks.number("v", v, low=0))
 
 
 def shared_lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Policy:
-    """xᵀμ + alpha * sqrt(xᵀB⁻¹x), with the B and μ of `shared_lin_ts`."""
+    """Score each arm by xᵀμ + alpha sqrt(xᵀB⁻¹x), with the B and μ of `shared_lin_ts`.
+
+    Example:
+        >>> policy = jb.policies.shared_lin_ucb(alpha=1)
+    """
     return SharedLinUCB(checks.positive("ridge", ridge), checks.number("alpha", alpha, low=0))
 
 
 def oful(*, delta: float = 0.05, sd: float = 1, norm: float = 1, ridge: float = 1) -> Policy:
-    """`shared_lin_ucb` with alpha = sd sqrt(ln(det B / ridge^d) + 2 ln(1/δ)) + sqrt(ridge) norm.
+    """Play as `shared_lin_ucb` does, with the alpha that a proof needs.
+
+    That is alpha = sd sqrt(ln(det B / ridge^d) + 2 ln(1/δ)) + sqrt(ridge) norm.
 
     With probability 1 - `delta` every bound holds in every round, if the noise is sub-Gaussian
     with the scale `sd` and the length of θ is at most `norm`.
+
+    Example:
+        >>> policy = jb.policies.oful(delta=0.01, sd=0.5, norm=2)
 
     Abbasi-Yadkori, Pál and Szepesvári (2011).
     """
@@ -170,10 +182,13 @@ def oful(*, delta: float = 0.05, sd: float = 1, norm: float = 1, ridge: float = 
 
 
 def logistic_ts(*, v: float = 1, ridge: float = 1) -> Policy:
-    """As `shared_lin_ts`, for rewards whose mean is 1 / (1 + exp(-xᵀθ)).
+    """Play as `shared_lin_ts` does, for rewards whose mean is 1 / (1 + exp(-xᵀθ)).
 
     N(μ, B⁻¹) starts as N(0, I / ridge). Each reward moves μ to the mode of that normal times the
     reward's likelihood, and adds p (1 - p) x xᵀ to B, with p the probability at the mode.
+
+    Example:
+        >>> policy = jb.policies.logistic_ts(ridge=0.5)
 
     The online Laplace approximation of Chapelle and Li (2011), with a full B for their diagonal.
     """

@@ -30,7 +30,7 @@ class LinearRule(Rule):
     ridge: float
 
     def predict(self, node: Node, context: Array | None) -> tuple[Array, Array]:
-        """xᵀμ and xᵀB⁻¹x."""
+        """Return xᵀμ and xᵀB⁻¹x for the node, where x is the context."""
         assert context is not None
         first, *others = (jnp.square(dot(row, context)).sum() for row in node.state.rows)
         return dot(node.state.weights, context), sum(others, start=first)
@@ -44,7 +44,7 @@ class LinearRule(Rule):
         return _Regression(jnp.zeros(problem.context_dim, jnp.float32), cut_into_rows(root))
 
     def learn(self, node: Node, reward: Array, context: Array | None) -> _Regression:
-        """Potter's square-root form of recursive least squares."""
+        """Take one step of recursive least squares, in Potter's square-root form."""
         assert context is not None
         weights, root = node.state.weights, jnp.vstack(node.state.rows)
         whitened = (root * context[None]).sum(axis=1)
@@ -80,13 +80,19 @@ class LinUCB(LinearRule):
 def lin_ts(*, v: float = 1, ridge: float = 1) -> Rule:
     """Draw N(xᵀμ, v² xᵀB⁻¹x) for each arm, from its own ridge regression.
 
+    Example:
+        >>> policy = jb.policies.lin_ts(v=0.5)
+
     Agrawal and Goyal (2013).
     """
     return LinTS(checks.positive("ridge", ridge), checks.number("v", v, low=0))
 
 
 def lin_tsc(*, v: float = 1, ridge: float = 1) -> Policy:
-    """`lin_ts` over the top-level clusters, then over the arms of the winner.
+    """Play `lin_ts` over the top-level clusters, and then over the arms of the winner.
+
+    Example:
+        >>> policy = jb.policies.lin_tsc(v=0.5)
 
     Carlsson, Dubhashi and Johansson (2021).
     """
@@ -94,7 +100,10 @@ def lin_tsc(*, v: float = 1, ridge: float = 1) -> Policy:
 
 
 def lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Rule:
-    """xᵀμ + alpha * sqrt(xᵀB⁻¹x) for each arm, from its own ridge regression.
+    """Score each arm by xᵀμ + alpha sqrt(xᵀB⁻¹x), from its own ridge regression.
+
+    Example:
+        >>> policy = jb.policies.lin_ucb(alpha=1)
 
     Li, Chu, Langford and Schapire (2010).
     """
@@ -102,7 +111,10 @@ def lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Rule:
 
 
 def lin_ucbc(*, alpha: float = 2, ridge: float = 1) -> Policy:
-    """`lin_ucb` over the top-level clusters, then over the arms of the winner.
+    """Play `lin_ucb` over the top-level clusters, and then over the arms of the winner.
+
+    Example:
+        >>> policy = jb.policies.lin_ucbc(alpha=1)
 
     Bouneffouf et al. (2019), as described by De Luisa (2022).
     """

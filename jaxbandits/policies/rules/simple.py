@@ -90,19 +90,32 @@ class ExploreThenCommit(Rule):
 
 
 def uniform() -> Rule:
-    """Play an available arm uniformly at random. On a tree, pick a child uniformly."""
+    """Play an available arm uniformly at random. On a tree, pick a child uniformly.
+
+    Example:
+        >>> policy = jb.policies.uniform()
+    """
     return Uniform()
 
 
 def oracle() -> Policy:
-    """Play an arm with the best mean. This is the one policy that is given the true means."""
+    """Play an arm with the best mean. This is the one policy that is given the true means.
+
+    Example:
+        >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), jb.policies.oracle(), horizon=100)
+        >>> float(run["regret"][-1])
+        0.0
+    """
     return Oracle()
 
 
 def epsilon_greedy(*, epsilon: float | Schedule = 0.1) -> Rule:
-    """With probability `epsilon` play uniformly; otherwise an unplayed arm, or the best mean.
+    """Play uniformly with probability `epsilon`, and otherwise an unplayed arm or the best mean.
 
     `epsilon` may be a function of the rounds played, such as an optax schedule.
+
+    Example:
+        >>> policy = jb.policies.epsilon_greedy(epsilon=lambda t: 10 / (t + 10))
 
     Sutton and Barto (2018), section 2.2.
     """
@@ -114,6 +127,9 @@ def explore_then_commit(*, pulls: int = 20) -> Rule:
 
     With late feedback or a slate, it goes by each arm's first `pulls` rewards, and arms that tie
     on those share the later rounds.
+
+    Example:
+        >>> policy = jb.policies.explore_then_commit(pulls=50)
 
     Lattimore and Szepesvári (2020), chapter 6.
     """

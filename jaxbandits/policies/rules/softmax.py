@@ -186,15 +186,21 @@ def exp3(*, gamma: float | None = None) -> Rule:
 
     Rewards are rescaled to [0, 1]. `gamma` defaults to min(1, sqrt(K ln K / ((e - 1) T))).
 
+    Example:
+        >>> policy = jb.policies.exp3(gamma=0.1)
+
     Auer, Cesa-Bianchi, Freund and Schapire (2002).
     """
     return Exp3(None if gamma is None else checks.number("gamma", gamma, 0, 1))
 
 
 def exp3_s(*, gamma: float | None = None, alpha: float | None = None) -> Rule:
-    """Exp3 for arms that change: each update also gives every arm e α / K of the old total weight.
+    """Play Exp3 for arms that change: each update gives every arm e α / K of the old total weight.
 
     `gamma` defaults to min(1, sqrt(K ln(K T) / T)), and `alpha` to 1 / T.
+
+    Example:
+        >>> policy = jb.policies.exp3_s(gamma=0.1, alpha=0.001)
 
     Auer, Cesa-Bianchi, Freund and Schapire (2002).
     """
@@ -208,6 +214,10 @@ def gradient_bandit(*, optimizer: Any = None) -> Rule:
     """Sample from a softmax of preferences, and ascend (r - mean reward so far) ∇ log p(arm).
 
     `optimizer` is any optax optimiser, by default `optax.sgd(0.1)`.
+
+    Example:
+        >>> import optax
+        >>> policy = jb.policies.gradient_bandit(optimizer=optax.adam(0.05))
 
     Sutton and Barto (2018), section 2.8.
     """

@@ -26,7 +26,7 @@ from ..structures.shares import among_best
 
 
 def posterior(node: Node, prior: Prior) -> tuple[Array, Array]:
-    """A reward r counts as r of a success and 1 - r of a failure."""
+    """Return a Beta's shapes, where a reward r counts as r of a success and 1 - r of a failure."""
     failures = jnp.abs(node.count - node.total)  # rounding may give -0.001
     return prior[0] + node.total, prior[1] + failures
 
@@ -111,10 +111,14 @@ class GaussianThompson(Rule):
 
 
 def ts(*, prior: Prior = (1, 1), exact: bool = False) -> Rule:
-    """Thompson sampling: draw Beta(a + s, b + n - s) for each arm, where `prior` is (a, b).
+    """Play Thompson sampling: draw Beta(a + s, b + n - s) for each arm, where `prior` is (a, b).
 
     Each of a and b is one number, or one for each arm. A cluster's is then the mean of its arms'.
     `exact=True` draws by rejection, which is far slower than the default polynomial.
+
+    Example:
+        >>> rare_clicks = jb.policies.ts(prior=(1, 20))
+        >>> hunch = jb.policies.ts(prior=([1, 1, 5], 1))
 
     Thompson (1933).
     """
@@ -123,7 +127,10 @@ def ts(*, prior: Prior = (1, 1), exact: bool = False) -> Rule:
 
 
 def tsc(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
-    """Thompson sampling over the top-level clusters, then over the arms of the winner.
+    """Play Thompson sampling over the top-level clusters, and then over the arms of the winner.
+
+    Example:
+        >>> policy = jb.policies.tsc()
 
     Carlsson, Dubhashi and Johansson (2021).
     """
@@ -131,7 +138,10 @@ def tsc(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
 
 
 def hts(*, prior: Prior = (1, 1), exact: bool = False, levels: int | None = None) -> Policy:
-    """Hierarchical Thompson sampling: one choice on each level of the tree, or its top `levels`.
+    """Play hierarchical Thompson sampling, with one choice on each level or on the top `levels`.
+
+    Example:
+        >>> policy = jb.policies.hts(levels=2)
 
     Carlsson, Dubhashi and Johansson (2021).
     """
@@ -139,7 +149,10 @@ def hts(*, prior: Prior = (1, 1), exact: bool = False, levels: int | None = None
 
 
 def tsmax(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
-    """As `tsc`, but a cluster draws from the posterior of its arm with the best posterior mean.
+    """Play as `tsc` does, but let a cluster draw as its arm with the best posterior mean.
+
+    Example:
+        >>> policy = jb.policies.tsmax()
 
     Zhao et al. (2019), as described by De Luisa (2022).
     """
@@ -149,7 +162,10 @@ def tsmax(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
 
 
 def bayes_ucb(*, prior: Prior = (1, 1)) -> Rule:
-    """The 1 - 1/t quantile of each Beta posterior in round t, and its median in the first.
+    """Score by the 1 - 1/t quantile of each Beta posterior in round t, and its median at first.
+
+    Example:
+        >>> policy = jb.policies.bayes_ucb(prior=(0.5, 0.5))
 
     Kaufmann, Cappé and Garivier (2012), with c = 0.
     """

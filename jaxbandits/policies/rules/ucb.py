@@ -21,7 +21,7 @@ from .thompson import posterior
 
 
 class _Scaled(Rule):
-    """mean + scale * sqrt(exploration / n), with unplayed nodes first."""
+    """These rules score mean + scale sqrt(exploration / n), with unplayed nodes first."""
 
     scale: float | None
 
@@ -43,7 +43,7 @@ class UCB1(_Scaled):
 
 @stored_as("UnitUCB1")
 class UnitUCB1(UCB1):
-    """UCB1 under a summary that keeps Beta posteriors."""
+    """This is UCB1 under a summary that keeps Beta posteriors."""
 
     def check(self, problem: Problem) -> None:
         rewards.require_unit(problem)
@@ -86,7 +86,7 @@ class IMED(Rule):
 
 
 def kl_upper_bound(p: Array, budget: Array) -> Array:
-    """The largest q with KL(p, q) <= budget, for Bernoulli distributions.
+    """Find the largest q with KL(p, q) <= budget, for Bernoulli distributions.
 
     Newton's method on d = log((1 - p) / (1 - q)), in which the divergence is convex and rising.
     """
@@ -114,7 +114,7 @@ _ROOTS, _WEIGHTS = (x.astype(np.float32) for x in np.polynomial.legendre.leggaus
 
 @stored_as("_expected_maximum")
 def _expected_maximum(cluster: Node, members: Members) -> Node:
-    """E[max] of the posteriors: the integral of 1 - the product of their CDFs."""
+    """Summarise a cluster by E[max] of its posteriors, the integral of 1 - their CDFs' product."""
 
     def floor(arm: Node) -> Array:
         a, b = posterior(arm, (1, 1))
@@ -129,9 +129,13 @@ def _expected_maximum(cluster: Node, members: Members) -> Node:
 
 
 def ucb1(*, scale: float | None = None) -> Rule:
-    """s/n + scale * sqrt(2 ln t / n), after playing each arm once.
+    """Score each arm by s/n + scale sqrt(2 ln t / n), after playing each once.
 
     `scale` defaults to the width of the reward range.
+
+    Example:
+        >>> jb.sweep(jb.policies.ucb1, scale=[0.5, 1]).axes
+        {'scale': [0.5, 1.0]}
 
     Auer, Cesa-Bianchi and Fischer (2002).
     """
@@ -139,7 +143,10 @@ def ucb1(*, scale: float | None = None) -> Rule:
 
 
 def uct(*, scale: float | None = None, levels: int | None = None) -> Policy:
-    """`ucb1` on each level of the tree, or its top `levels`, with the parent's count as t.
+    """Play `ucb1` on each level of the tree, or its top `levels`, with the parent's count as t.
+
+    Example:
+        >>> policy = jb.policies.uct(scale=0.5)
 
     Kocsis and Szepesvári (2006).
     """
@@ -147,10 +154,13 @@ def uct(*, scale: float | None = None, levels: int | None = None) -> Policy:
 
 
 def ucbc(*, scale: float | None = None, summary: Literal["max", "mean", "pmax"] = "max") -> Policy:
-    """`ucb1` over the top-level clusters, then over the arms of the winner.
+    """Play `ucb1` over the top-level clusters, and then over the arms of the winner.
 
     A cluster's bonus uses its own count. Its mean is that of its best played arm ("max"), of all
     its pulls ("mean"), or the expected maximum of its arms' Beta(1 + s, 1 + n - s) ("pmax").
+
+    Example:
+        >>> policy = jb.policies.ucbc(summary="mean")
 
     Pandey, Chakrabarti and Agarwal (2007), as described by De Luisa (2022).
     """
@@ -160,7 +170,10 @@ def ucbc(*, scale: float | None = None, summary: Literal["max", "mean", "pmax"] 
 
 
 def moss(*, scale: float | None = None) -> Rule:
-    """s/n + scale * sqrt(max(0, ln(T / (K n))) / n), for K arms and T rounds.
+    """Score each arm by s/n + scale sqrt(max(0, ln(T / (K n))) / n), for K arms and T rounds.
+
+    Example:
+        >>> policy = jb.policies.moss()
 
     Audibert and Bubeck (2009).
     """
@@ -168,7 +181,10 @@ def moss(*, scale: float | None = None) -> Rule:
 
 
 def kl_ucb(*, c: float = 0) -> Rule:
-    """The largest q with n KL(s/n, q) <= ln t + c ln ln t, on rewards rescaled to [0, 1].
+    """Score by the largest q with n KL(s/n, q) <= ln t + c ln ln t, on rewards rescaled to [0, 1].
+
+    Example:
+        >>> policy = jb.policies.kl_ucb(c=3)
 
     Garivier and Cappé (2011).
     """
@@ -177,6 +193,9 @@ def kl_ucb(*, c: float = 0) -> Rule:
 
 def imed() -> Rule:
     """Play the arm with the least n KL(s/n, best mean) + ln n, on rewards rescaled to [0, 1].
+
+    Example:
+        >>> policy = jb.policies.imed()
 
     Honda and Takemura (2015), with the Bernoulli divergence.
     """

@@ -64,9 +64,12 @@ class UCBTuned(_VarianceRule):
 
 
 def ucb_v(*, scale: float | None = None) -> Rule:
-    """s/n + sqrt(2 V ln t / n) + 3 scale ln t / n, where V is the mean squared deviation.
+    """Score by s/n + sqrt(2 V ln t / n) + 3 scale ln t / n, with V the mean squared deviation.
 
     `scale` defaults to the width of the reward range.
+
+    Example:
+        >>> policy = jb.policies.ucb_v(scale=0.5)
 
     Audibert, Munos and Szepesvári (2009).
     """
@@ -74,9 +77,12 @@ def ucb_v(*, scale: float | None = None) -> Rule:
 
 
 def ucb_tuned() -> Rule:
-    """s/n + sqrt(ln t / n * min(1/4, V + sqrt(2 ln t / n))), on rewards rescaled to [0, 1].
+    """Score by s/n + sqrt(ln t / n min(1/4, V + sqrt(2 ln t / n))), on rewards rescaled to [0, 1].
 
     V is the mean squared deviation.
+
+    Example:
+        >>> policy = jb.policies.ucb_tuned()
 
     Auer, Cesa-Bianchi and Fischer (2002).
     """

@@ -227,6 +227,9 @@ def pseudo_reward_filter(
             default it is max{g_l(x) : g_k(x) = r}, from the environment's table.
         values: The rewards that can occur, by default 0, 1, 2, ...
 
+    Example:
+        >>> policy = jb.policies.pseudo_reward_filter(jb.policies.kl_ucb(), reference="multiple")
+
     Gupta, Joshi and Yağan (2020); Gupta, Chaudhari, Joshi and Yağan (2021).
     """
     multiple = checks.choice("reference", reference, ("single", "multiple")) == "multiple"
@@ -242,6 +245,9 @@ def pseudo_distribution_filter(
     Each reward adds a mass of 1 to the points of the latent source that could have caused it,
     split in equal parts ("uniform") or by their present mass ("weighted"). The likely points are
     the fewest that hold more than 1 - `epsilon` of the mass.
+
+    Example:
+        >>> policy = jb.policies.pseudo_distribution_filter(jb.policies.kl_ucb(), epsilon=0.2)
 
     Juneja, Gaharwar, Varshney and Moharir (2020).
     """
@@ -267,7 +273,11 @@ def c_ucb(
     pseudo_rewards: ArrayLike | None = None,
     values: ArrayLike | None = None,
 ) -> Policy:
-    """C-UCB: `ucb1` inside `pseudo_reward_filter`."""
+    """Make C-UCB, which is `ucb1` inside `pseudo_reward_filter`.
+
+    Example:
+        >>> policy = jb.policies.c_ucb(scale=3)
+    """
     rule = ucb1(scale=scale)
     return pseudo_reward_filter(
         rule, reference=reference, pseudo_rewards=pseudo_rewards, values=values
@@ -281,7 +291,11 @@ def c_ts(
     pseudo_rewards: ArrayLike | None = None,
     values: ArrayLike | None = None,
 ) -> Policy:
-    """C-TS: `gaussian_ts` inside `pseudo_reward_filter`."""
+    """Make C-TS, which is `gaussian_ts` inside `pseudo_reward_filter`.
+
+    Example:
+        >>> policy = jb.policies.c_ts(variance=4)
+    """
     rule = gaussian_ts(variance=variance)
     return pseudo_reward_filter(
         rule, reference=reference, pseudo_rewards=pseudo_rewards, values=values
@@ -291,5 +305,9 @@ def c_ts(
 def u_cucb(
     *, scale: float | None = None, epsilon: float = 0.11, split: Split = "uniform"
 ) -> Policy:
-    """U-CUCB: `ucb1` inside `pseudo_distribution_filter`."""
+    """Make U-CUCB, which is `ucb1` inside `pseudo_distribution_filter`.
+
+    Example:
+        >>> policy = jb.policies.u_cucb(epsilon=0.35)
+    """
     return pseudo_distribution_filter(ucb1(scale=scale), epsilon=epsilon, split=split)

@@ -39,7 +39,7 @@ _UNPOOLED_AT_ONCE = 512  # as a limit for `window_size`
 
 
 def most_unpooled(traits: Traits) -> float:
-    """Groups up to this size are scored arm by arm. It is one of `forms.LIMITS_ALIKE`."""
+    """Return the largest group that is scored arm by arm, which is one of `forms.LIMITS_ALIKE`."""
     if traits.reads_rivals or traits.reads_arm or (traits.is_random and not traits.draws):
         return np.inf
     return 512 if traits.draws else 2048

@@ -21,7 +21,7 @@ class PseudoRewards(NamedTuple):
     bounds: ArrayLike  # [k, v, l]: the pseudo-reward of arm l, given that one
 
     def given(self, arm: Array, reward: Array) -> tuple[Array, Array]:
-        """The pseudo-reward of every arm, and whether the table lists this reward."""
+        """Return the pseudo-reward of every arm, and whether the table lists this reward."""
         matches = lax.dynamic_index_in_dim(self.values, arm, keepdims=False) == reward
         column = jnp.where(matches, lax.iota(jnp.int32, len(matches)), -1).max()
         rows = jnp.reshape(self.bounds, (-1, np.shape(self.bounds)[-1]))
@@ -43,13 +43,13 @@ class PseudoRewards(NamedTuple):
 
 
 def by_search(table: Array, arm: Array, reward: Array) -> tuple[Array, Array]:
-    """As `PseudoRewards.given`, straight from the table of a latent source."""
+    """Find every arm's pseudo-reward in a latent source's table, and if the reward is in it."""
     matches = lax.dynamic_index_in_dim(table, arm, keepdims=False) == reward
     return jnp.where(matches[None], table, -jnp.inf).max(axis=1), matches.any()
 
 
 def of_latent_source(table: np.ndarray) -> PseudoRewards | None:
-    """max{g_l(x) : g_k(x) = r} for all l, k and r, unless that is too large to keep."""
+    """Tabulate max{g_l(x) : g_k(x) = r} for all l, k and r, unless that is too large to keep."""
     table = table.astype(np.float32)
     ordered = np.sort(table, axis=1)
     n_arms, n_values = len(table), 1 + (np.diff(ordered) != 0).sum(axis=1).max()
