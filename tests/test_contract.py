@@ -35,6 +35,8 @@ STRUCTURES = {"LinearRule", "descend", "pseudo_reward_filter", "pseudo_distribut
 WITH_ARGUMENTS = {
     "clipped": P.clipped(P.epsilon_greedy(), floor=0.02),
     "discounted": P.discounted(P.ts(), gamma=0.995),
+    "hierarchical_ts": P.hierarchical_ts(spreads=(0.2, 0.1, 0.1, 0.1), mean=0.5, sd=0.5),
+    "subsampled": P.subsampled(P.tsc(), arms=5),
     "neural_greedy": P.neural_greedy(model, epsilon=0.3),
     "neural_linear": P.neural_linear(model, train_every=20, steps=2),
     "restarting": P.restarting(P.ts(), detector="cusum"),
