@@ -5,9 +5,11 @@ import numpy as np
 from ...core.clustering import Clustering, without_clusterings
 from ...core.instance import Environment, Instance
 from ...core.policy import Policy
+from ...core.stored_names import stored_as
 from .forwarding import EnvironmentAround
 
 
+@stored_as("Reclustered")
 class Reclustered(EnvironmentAround):
     clusterings: tuple[Clustering, ...]
 
