@@ -2,19 +2,26 @@
 
 import contextlib
 import gc
+import inspect
+import io
+import shlex
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 
+from . import envs, policies
 from .core.version import __version__
 from .figures.agreement import Agreement
+from .figures.panels import PANELS
 from .figures.report import write_report
 from .figures.reproduce import reproduce_many
-from .files.experiment import read_experiment
+from .files import recipes
+from .files.experiment import read_experiment, write_starter
 from .files.outputs import run_experiment
 from .storage.compile_cache import cache_programs
 
@@ -74,22 +81,61 @@ def reproduce(
 
 
 @app.command()
+def init(file: Annotated[Path, typer.Argument(help="A new TOML file.")]) -> None:
+    """Write a commented experiment to start from. No file is ever overwritten."""
+    write_starter(file)
+    print(f"Wrote {file}. Next: jaxbandits run {shlex.quote(str(file))}")
+
+
+@app.command("list")
+def list_parts() -> None:
+    """Show the panels, policies and environments, with a line for each."""
+    panels = {name: f"{x.title}: {', '.join(x.policy_names)}" for name, x in PANELS.items()}
+    sections = {
+        "Panels, for jaxbandits reproduce": panels,
+        "Policies, each a kind in an experiment file": _summaries(policies),
+        "Environments, each a kind too": _summaries(envs)
+        | {"arms": _summary(recipes.READERS["arms"])},
+    }
+    for title, lines in sections.items():
+        width = max(map(len, lines))
+        print(
+            f"{title}:",
+            *(f"  {name:{width}}  {line}" for name, line in lines.items()),
+            "",
+            sep="\n",
+        )
+
+
+def _summaries(module: ModuleType) -> dict[str, str]:
+    return {
+        name: _summary(getattr(module, name)) + " (Python only)" * (name in recipes.NEED_PYTHON)
+        for name in module.__all__
+        if name.islower()
+    }
+
+
+def _summary(function: Callable[..., Any]) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+@app.command()
 def run(
     experiment: Annotated[Path, typer.Argument(help="A TOML file.")],
     out: Annotated[
         Path | None, typer.Option(help="By default, results/NAME for NAME.toml.")
     ] = None,
+    seeds: Annotated[int | None, typer.Option(help="By default, as many as the file says.")] = None,
     folder: Folder = None,
     trust_folder: Trust = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Run an experiment file: on regret, the best arm, a test's error rates, or a log."""
+    """Run an experiment file: on regret, the best arm, a test's error rates, a log or counts."""
     out = out or Path("results", experiment.stem)
-    settings = read_experiment(experiment)
+    settings = read_experiment(experiment, seeds)
     with _options(folder, trust_folder, memory, scheduler) as options:
         run_experiment(settings, out, **options)
-    print(f"Wrote the results to {out}")
 
 
 @app.command()
@@ -133,6 +179,8 @@ def _in_one_line(message: Warning | str, *_: Any, **__: Any) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond a pipe's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = _in_one_line
     gc.freeze()  # tracing makes many objects, and each collection would walk through all imports
     gc.set_threshold(20_000)

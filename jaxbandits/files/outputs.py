@@ -20,20 +20,25 @@ from ..engine.replaying import replay
 from ..engine.simulate import simulate
 from ..engine.sweep import Sweep
 from ..storage.files import save
-from .experiment import Experiment
+from . import verdicts
+from .experiment import Experiment, axes_of
 from .output_folder import replacing
 from .text import blamed
 
 
 def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
+    """Write the results to `out`, and print the tables, a verdict and where the files are."""
     run = {
         "simulate": _simulate,
         "identify": _identify,
         "operating_characteristics": _judge_designs,
         "replay": _replay,
+        "decide": _decide,
     }[experiment.task]
     with replacing(out) as draft:
-        run(experiment, draft, options)
+        verdict = run(experiment, draft, options)
+        names = sorted(file.name for file in draft.iterdir() if file.suffix != ".pdf")
+    print(f"\n{verdict}\nWrote the results to {out}: {', '.join(names)}")
 
 
 def _result(task: Callable[..., Any], experiment: Experiment, options: dict[str, Any]) -> Any:
@@ -43,36 +48,53 @@ def _result(task: Callable[..., Any], experiment: Experiment, options: dict[str,
 
 def _report(title: str, table: pd.DataFrame, path: Path, shown: Any = slice(None)) -> None:
     export.write_table(table, path)
-    print(title)
+    print(f"\n{title}")
     print(table.loc[:, shown].to_string(float_format="{:.5g}".format, max_rows=60, index=False))
 
 
-def _identify(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
+def _stacked(result: xr.Dataset, experiment: Experiment, *names: str) -> pd.DataFrame:
+    """Put the summaries of several variables in one table."""
+    tables = [_flat(analysis.summary(result, y=y), experiment, variable=y) for y in names]
+    table = pd.concat(tables)
+    if "few_runs_carry_mean" in table:
+        table["few_runs_carry_mean"] = table["few_runs_carry_mean"].eq(True)
+    return table.fillna({"unstopped": tables[-1].get("unstopped", 0)})
+
+
+def _identify(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
     result = _result(identify, experiment, options)
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* have not stopped")  # identify has said so
-        names = "stopped", "correct", "simple_regret", "stopped_at"
-        tables = [
-            _flat(analysis.summary(result, y=name), experiment, variable=name) for name in names
-        ]
-    title = "Naming the best arm, with the 95% interval of each mean:"
-    _report(
-        title,
-        pd.concat(tables).fillna({"unstopped": tables[1].get("unstopped", 0)}),
-        out / "summary.csv",
-    )
+        table = _stacked(result, experiment, "stopped", "correct", "simple_regret", "stopped_at")
+        _report(
+            "Naming the best arm, with the 95% interval of each mean:", table, out / "summary.csv"
+        )
+        times = result["stopped_at"]
+        is_race = (result["stopped"] != 0).all() and times.min() < times.max()
+        return verdicts.of_runs(result, experiment, "stopped_at" if is_race else "correct")
 
 
-def _judge_designs(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
+def _judge_designs(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
     table = _flat(_result(analysis.operating_characteristics, experiment, options), experiment)
     print(_in_words(experiment.env))
     title = "Operating characteristics; the file also has their Monte Carlo errors:"
     _report(title, table, out / "summary.csv", ~table.columns.str.endswith("_se"))
+    return verdicts.of_designs(table)
 
 
-def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
+def _decide(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+    with blamed(experiment.path):
+        table = analysis.decide(experiment.env, **experiment.settings)
+    title = (
+        f"Rates and lifts, with {100 * table.attrs['level']:g}% intervals that hold at every look:"
+    )
+    _report(title, experiment.env.join(table).reset_index(), out / "summary.csv")
+    return verdicts.of_counts(table)
+
+
+def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
     log, settings, estimates = experiment.env, dict(experiment.settings), []
     print(f"The log has {len(log.action):,} rows and {len(log.arms):,} arms.")
     for name, target in settings.pop("targets", {}).items():
@@ -83,16 +105,13 @@ def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
     save(result, out / "result.nc")
     if estimates:
         _report("Fixed targets, with 95% intervals:", pd.concat(estimates), out / "targets.csv")
-    with blamed(experiment.path):
-        tables = [
-            _flat(analysis.summary(result, y=y), experiment, variable=y)
-            for y in ("value", "matched")
-        ]
     title = "Mean reward of the rows kept, and their number, with 95% intervals:"
-    _report(title, pd.concat(tables), out / "summary.csv")
+    with blamed(experiment.path):
+        _report(title, _stacked(result, experiment, "value", "matched"), out / "summary.csv")
+        return verdicts.of_runs(result, experiment, "value")
 
 
-def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> None:
+def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
     result = _result(simulate, experiment, options)
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
@@ -102,7 +121,13 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> Non
     if result.sizes["policy"] > 1 and result.sizes["seed"] > 1:
         baseline = next(iter(experiment.policies))
         comparison = _flat(analysis.compare(result, baseline), experiment, baseline=baseline)
-        export.write_table(comparison, out / "comparison.csv")
+        title = f"Each policy's regret less that of {baseline}, paired by seed:"
+        _report(title, comparison, out / "comparison.csv", comparison.columns != "baseline")
+    _draw(result, experiment, out)
+    return verdicts.of_runs(result, experiment, "regret")
+
+
+def _draw(result: xr.Dataset, experiment: Experiment, out: Path) -> None:
     for stem, draw in _plots(result, experiment):
         figure = export.blank((8, 4.5))
         try:
@@ -115,15 +140,10 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> Non
 
 def _flat(table: pd.DataFrame, experiment: Experiment, **constants: str) -> pd.DataFrame:
     """Turn the index into columns, and keep one row for a policy along an axis that it lacks."""
-
-    def axes(*grids: Any) -> set[str]:
-        return {axis for grid in grids if isinstance(grid, Sweep) for axis in grid.axes}
-
     policies = experiment.policies
-    optional = axes(*policies.values()) - axes(
-        experiment.env, policies.get(constants.get("baseline", ""))
-    )
-    lacks = {name: optional - axes(policy) for name, policy in policies.items()}
+    shared = axes_of(experiment.env, policies.get(constants.get("baseline", "")))
+    optional = set(axes_of(*policies.values())).difference(shared)
+    lacks = {name: optional.difference(axes_of(policy)) for name, policy in policies.items()}
     names = table.index.get_level_values("policy")
     columns: dict[str, Any] = {"policy": names, **constants}
     for place, axis in enumerate(table.index.names[1:], start=1):
