@@ -106,8 +106,11 @@ def _environment(log: Log, clusters: Any, reward_range: Any, shuffle: bool) -> E
         "context": log.context,
         "reward_range": bounds,
     } | ({"shuffle": True} if shuffle else {})
-    dim = 0 if contexts is None else len(contexts)
-    return fixed(settings, arms, len(log.arms), bounds, clusters, log.arms, context_dim=dim)
+    shown: dict[str, Any] = {"context_dim": 0 if contexts is None else len(contexts)}
+    if log.features is not None:
+        settings["features"] = log.features
+        shown |= {"features": log.features[None], "feature_dim": log.features.shape[1]}
+    return fixed(settings, arms, len(log.arms), bounds, clusters, log.arms, **shown)
 
 
 def reward_span(log: Log) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import jaxbandits as jb
 from jaxbandits.files import read_log
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -157,3 +158,23 @@ def test_numbered_arms_are_not_taken_for_a_feature(file):
 def test_a_bad_table_of_features_is_explained(text, words, file):
     with pytest.raises(ValueError, match=words):
         read_log(pd.DataFrame({"action": [*"aba"], "reward": 0}), features=file(text))
+
+
+def test_a_shared_model_is_replayed_on_the_features_of_the_log(tmp_path):
+    rng, quality = np.random.default_rng(0), np.linspace(0.1, 0.9, 20)
+    action = rng.integers(20, size=1000)
+    rows = pd.DataFrame({"action": action, "reward": quality[action]})
+    table = pd.DataFrame({"quality": quality}).sample(frac=1, random_state=0)
+
+    def value(features, **options):
+        log = read_log(rows, features=features)
+        result = jb.replay(log, jb.policies.shared_lin_ucb(), seeds=8, **options)
+        return result["value"].mean().item()
+
+    # On one positive feature, the arm that has the most of it has the highest bound from the start.
+    assert value(table, folder=tmp_path) == pytest.approx(0.9)
+    assert value(1 - table) == pytest.approx(0.1)
+    with pytest.raises(ValueError, match="features"):
+        value(1 - table, folder=tmp_path)
+    with pytest.raises(ValueError, match="read_log's features="):
+        value(None)

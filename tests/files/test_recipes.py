@@ -5,6 +5,7 @@ import pytest
 from jaxbandits import policies as P
 from jaxbandits.files import recipes
 from jaxbandits.files.experiment import read_experiment
+from jaxbandits.storage.describe import describe
 
 START = 'horizon = 5\nenvironment = { kind = "bernoulli", means = [0.3, 0.5] }\n[policies.mine]\n'
 
@@ -48,3 +49,9 @@ def test_a_logs_features_are_found_beside_the_experiment(file):
     file("arm,price\nb,2\na,3\n", "offers.csv")
     text = '[log]\nfile = "log.txt"\naction = 0\nreward = 1\nfeatures = "offers.csv"\n[policies.ts]'
     assert read_experiment(file(text, "e.toml")).env.features.tolist() == [[3], [2]]
+
+
+def test_priors_and_clusters_are_lists(made):
+    assert repr(made('kind = "ts"\nprior = [[1, 2], 3]')) == repr(P.ts(prior=([1, 2], 3)))
+    ours = made('kind = "descend"\nrule = "ts"\nclusters = [["a", "x"], ["b"]]')
+    assert describe(ours) == describe(P.descend(P.ts(), clusters=[("a", "x"), ("b",)]))

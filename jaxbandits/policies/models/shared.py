@@ -40,7 +40,8 @@ class _Shared(Policy):
         if not problem.feature_dim:
             raise ValueError(
                 "it needs features of the arms, and these have none. Add them with "
-                "jb.envs.with_features or, for contexts, use lin_ts or lin_ucb"
+                "jb.envs.with_features, or to a log with read_log's features=. For contexts, "
+                "use lin_ts or lin_ucb"
             )
 
     def init(self, problem: Problem) -> Regression:
