@@ -26,7 +26,7 @@ def among(columns: Mapping[str, np.ndarray], rows_may_be_arms: bool) -> tuple[st
     """Find the titles of two columns that look like pulls and their successes."""
     pulls = [title for title in columns if titles.of_pulls(title)]
     successes = [title for title in columns if titles.of_successes(title)]
-    for many, few in itertools.product(pulls[:10], successes[:10]):
+    for many, few in itertools.product(pulls, successes):
         if can_be_pulls(columns[many], columns[few]):
             return many, few
     if not rows_may_be_arms or not 2 <= len(columns) <= 4:

@@ -15,7 +15,7 @@ from ..text import FileError, Row
 from . import identifiers
 
 _SETTLE = "List the columns of rewards as the option arms"
-_SAMPLED_ROWS = 200
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 200, 12
 
 
 def read_reward_matrix(
@@ -163,7 +163,8 @@ def _roles(
 
 def _refuse_counts(path: Path, top: Row, rows: list[Row], used: list[int]) -> None:
     """Refuse a table with a row for each arm, whose columns would be taken for the arms."""
-    columns = {top.cells[place]: numbers.roughly(text.column(rows, place)) for place in used}
+    places = used[:_SAMPLED_COLUMNS]
+    columns = {top.cells[place]: numbers.roughly(text.column(rows, place)) for place in places}
     texts = [title for title, values in columns.items() if np.isnan(values).all()]
     columns = {title: values for title, values in columns.items() if np.isfinite(values).all()}
     may_be_arms = any(title.lower() == "name" or not titles.of_rows(title) for title in texts)
