@@ -1,7 +1,7 @@
 """jaxbandits beside Numba and the usual alternatives, on the CPU. It prints Markdown tables.
 
-python experiments/benchmark.py [policies] [change] [deciding] [features] [libraries] [scaling]
-                                [many-arms] [first-call] [edits]
+python experiments/benchmark.py [policies] [change] [deciding] [features] [adversarial]
+                                [libraries] [scaling] [many-arms] [first-call] [edits]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import benchmark_adversarial
 import benchmark_change
 import benchmark_deciding
 import benchmark_features
@@ -269,6 +270,7 @@ if __name__ == "__main__":
         "change": benchmark_change.main,
         "deciding": benchmark_deciding.main,
         "features": benchmark_features.main,
+        "adversarial": benchmark_adversarial.main,
         "libraries": against_libraries,
         "scaling": lambda: scaling(given.plot),
         "many-arms": many_arms,

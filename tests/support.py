@@ -108,3 +108,11 @@ def python(source, *arguments, **environment):
 def command(*arguments, cwd=None):
     line = [sys.executable, "-m", "jaxbandits", *map(str, arguments)]
     return subprocess.run(line, cwd=cwd, capture_output=True, text=True)
+
+
+def assert_drawn_by(chances, arms):
+    """Each arm was played as often as these probabilities, a row for each round, lead to expect."""
+    chances = np.asarray(chances)
+    pulls = np.bincount(arms, minlength=chances.shape[1])
+    assert (chances[np.arange(len(arms)), arms] > 0).all()
+    assert (abs(pulls - chances.sum(0)) <= 4 * np.sqrt((chances * (1 - chances)).sum(0))).all()

@@ -34,9 +34,11 @@ def model(key):
 STRUCTURES = {"LinearRule", "descend", "pseudo_reward_filter", "pseudo_distribution_filter"}
 WITH_ARGUMENTS = {
     "clipped": P.clipped(P.epsilon_greedy(), floor=0.02),
+    "corral": P.corral([P.ts(), P.ucb1()]),
     "discounted": P.discounted(P.ts(), gamma=0.995),
     "hierarchical_ts": P.hierarchical_ts(spreads=(0.2, 0.1, 0.1, 0.1), mean=0.5, sd=0.5),
     "subsampled": P.subsampled(P.tsc(), arms=5),
+    "gittins": P.gittins(discount=0.9),
     "neural_greedy": P.neural_greedy(model, epsilon=0.3),
     "neural_linear": P.neural_linear(model, train_every=20, steps=2),
     "restarting": P.restarting(P.ts(), detector="cusum"),
@@ -65,7 +67,12 @@ def suitable(name):
     larger = jb.envs.bernoulli(np.resize(MEANS, 20), paths)
     if name.startswith(("shared", "oful", "logistic", "neural")):
         return jb.envs.with_features(BERNOULLI, THETA), jb.envs.with_features(larger, theta)
-    if "lin" in name:
+    if name == "bayes_optimal":
+        return jb.envs.bernoulli(MEANS[:2]), jb.envs.bernoulli(MEANS[2:4])
+    if name == "hybrid_lin_ucb":
+        pairs = (LINEAR, THETA), (jb.envs.linear(theta * 1.1, paths), theta)
+        return tuple(jb.envs.with_features(env, features[:, :2]) for env, features in pairs)
+    if "lin" in name or name == "square_cb":
         return LINEAR, jb.envs.linear(theta * 1.1, paths)
     if name.startswith(("c_", "u_c")):
         return LATENT, jb.envs.latent([0.5, 0.5], [[0, 1], [1, 0.5]])
@@ -80,12 +87,13 @@ def test_a_padded_sweep_equals_rollout_under_jit_and_vmap(name, programs):
     if not name.startswith("neural"):  # a network multiplies matrices
         assert_one_kernel(programs[0])
     small = result.sel(size="small").squeeze("policy")
-    assert (small["pulls"][:, :7].sum("arm") == 100).all()
+    pulls = small["pulls"][:, : env.instance().problem.n_arms]
+    assert (pulls.sum("arm") == 100).all()
 
     play = jax.jit(jax.vmap(lambda key: jb.rollout(policy, env.instance(), key, horizon=100)[1]))
     steps = play(jax.vmap(jax.random.key)(np.arange(4)))
     np.testing.assert_array_equal(
-        [np.bincount(row, minlength=7) for row in steps.action], small["pulls"][:, :7]
+        [np.bincount(row, minlength=pulls.shape[1]) for row in steps.action], pulls
     )
     np.testing.assert_allclose(steps.realized_regret, small["realized_regret"], atol=1e-4)
     assert len(np.unique(steps.realized_regret, axis=0)) == 4
@@ -99,11 +107,11 @@ def worlds_for(name):
     return env, wide, *late, jb.envs.slate(env, 2), jb.envs.drifting(MEANS, PATHS, step=0.01)
 
 
-def program_of(env, policy):
+def program_of(env, policy, horizon):
     """The form that the engine picks and a digest of all it computes, or else its refusal."""
     cpu, seeds = devices.find(), np.arange(200)
     try:
-        plan = make_plan(env, {"mine": policy}, 600, 10, ("regret",), True)
+        plan = make_plan(env, {"mine": policy}, horizon, 10, ("regret",), True)
         groups = make_groups(plan, seeds, cpu, 10**10)
     except ValueError as error:
         return str(error)
@@ -114,9 +122,10 @@ def program_of(env, policy):
 
 @pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "c_ucb", "oracle"))
 def test_a_wrapper_compiles_to_the_very_program_of_its_policy(name):
+    horizon = 40 if name == "bayes_optimal" else 600
     for place, env in enumerate(worlds_for(name)):
-        bare = program_of(env, POLICIES[name])
-        assert bare == program_of(env, jb.Wrapper(POLICIES[name]))
+        bare = program_of(env, POLICIES[name], horizon)
+        assert bare == program_of(env, jb.Wrapper(POLICIES[name]), horizon)
         assert place or bare[2] is not None and not isinstance(bare, str)
 
 

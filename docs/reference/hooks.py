@@ -9,6 +9,7 @@ import re
 from mkdocs.structure.files import File
 
 import jaxbandits as jb
+from jaxbandits.analysis.exact import ExactValue
 from jaxbandits.analysis.instances import Diagnosis
 from jaxbandits.analysis.tuning import Tuning
 from jaxbandits.core.instance import Environment
@@ -26,6 +27,7 @@ RECORDS = [
     Agreement,
     Diagnosis,
     Environment,
+    ExactValue,
     Log,
     Members,
     Reproduction,

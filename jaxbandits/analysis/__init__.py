@@ -2,6 +2,7 @@
 
 from .counts import decide
 from .designs import operating_characteristics
+from .exact import exact_value, gittins_index
 from .instances import diagnose, lai_robbins
 from .latex import to_latex
 from .off_policy import off_policy
@@ -17,6 +18,8 @@ __all__ = [
     "compare",
     "decide",
     "diagnose",
+    "exact_value",
+    "gittins_index",
     "lai_robbins",
     "off_policy",
     "operating_characteristics",

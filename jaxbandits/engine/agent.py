@@ -23,6 +23,8 @@ from ..numerics.bits import key_of, words_of_seeds
 from ..numerics.reuse import compiled_once
 from ..numerics.statics import thawed
 from ..numerics.tracing import afresh
+from ..policies.adversarial.corral import Corral
+from ..policies.adversarial.tsallis_inf import TsallisINF
 from ..policies.deciding.elimination import Elimination
 from ..policies.rule import Rule
 from ..policies.rules.simple import ExploreThenCommit
@@ -188,7 +190,8 @@ class Agent:
 
 def _objection_to_other_actions(policy: Policy, name: str) -> str | None:
     """Say why it cannot learn from an action that it did not choose, if it cannot."""
-    if any(rule._learns_together for rule in parts_of(policy, Rule)):
+    learns_together = any(rule._learns_together for rule in parts_of(policy, Rule))
+    if learns_together or parts_of(policy, Corral | TsallisINF):
         return (
             f"policy {name} weighs a reward by its own chance of playing the arm, so it cannot "
             "learn from an action that it did not choose"

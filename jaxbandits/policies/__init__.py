@@ -1,14 +1,21 @@
 """The built-in policies, and the wrappers that give any rule a structure."""
 
+from .adversarial.corral import corral
+from .adversarial.tsallis_inf import tsallis_inf
 from .deciding.clipping import clipped
 from .deciding.confidence import stopping, top_two_ts, track_and_stop
 from .deciding.elimination import sequential_halving, successive_rejects
+from .exact.bayes_optimal import bayes_optimal
+from .exact.gittins import gittins
 from .memories.forgetting import discounted, windowed
 from .memories.restarts import glr_kl_ucb, restarting
+from .models.hybrid import hybrid_lin_ucb
 from .models.neural import neural_greedy, neural_linear
 from .models.shared import logistic_ts, oful, shared_lin_ts, shared_lin_ucb
+from .models.square_cb import square_cb
 from .rules.hierarchical import hierarchical_ts
 from .rules.linear import LinearRule, lin_ts, lin_tsc, lin_ucb, lin_ucbc
+from .rules.perturbed_history import perturbed_history
 from .rules.simple import epsilon_greedy, explore_then_commit, oracle, uniform
 from .rules.softmax import exp3, exp3_s, gradient_bandit
 from .rules.thompson import bayes_ucb, gaussian_ts, hts, ts, tsc, tsmax
@@ -26,10 +33,12 @@ from .structures.subsampling import subsampled
 
 __all__ = [
     "LinearRule",
+    "bayes_optimal",
     "bayes_ucb",
     "c_ts",
     "c_ucb",
     "clipped",
+    "corral",
     "descend",
     "discounted",
     "epsilon_greedy",
@@ -37,10 +46,12 @@ __all__ = [
     "exp3_s",
     "explore_then_commit",
     "gaussian_ts",
+    "gittins",
     "glr_kl_ucb",
     "gradient_bandit",
     "hierarchical_ts",
     "hts",
+    "hybrid_lin_ucb",
     "imed",
     "kl_ucb",
     "lin_ts",
@@ -53,18 +64,21 @@ __all__ = [
     "neural_linear",
     "oful",
     "oracle",
+    "perturbed_history",
     "pseudo_distribution_filter",
     "pseudo_reward_filter",
     "restarting",
     "sequential_halving",
     "shared_lin_ts",
     "shared_lin_ucb",
+    "square_cb",
     "stopping",
     "subsampled",
     "successive_rejects",
     "top_two_ts",
     "track_and_stop",
     "ts",
+    "tsallis_inf",
     "tsc",
     "tsmax",
     "u_cucb",

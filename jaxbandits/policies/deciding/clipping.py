@@ -18,6 +18,7 @@ from ...numerics.arrays import at, stored
 from ...numerics.bits import derived, key_of
 from ...numerics.draws import uniform
 from ...numerics.elementary import log
+from ..adversarial.corral import Corral
 from ..rule import Rule
 from ..rules.simple import ExploreThenCommit
 from ..rules.softmax import Exp3
@@ -136,6 +137,8 @@ def clipped(policy: Any, *, floor: float) -> Policy:
             "clipped cannot take gradient_bandit, or Exp3 inside another policy: they would "
             "learn from their own probabilities, which the floor has changed"
         )
+    if parts_of(inner, Corral):
+        raise ValueError("clipped cannot take corral, which judges a member by the arm it chose")
     if parts_of(inner, ExploreThenCommit):
         raise ValueError(
             "clipped cannot take explore_then_commit, which knows its choice by its count of pulls"

@@ -1,0 +1,1 @@
+"""Policies that play by mirror descent on importance-weighted losses, and assume only a range."""

@@ -1,0 +1,222 @@
+"""A bandit whose arms are policies."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from ...core import checks, returns
+from ...core.choice import Note
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy, parts_of, started
+from ...core.problem import Problem
+from ...core.stored_names import stored_as
+from ...core.sweeps import Label, Sweep, over_sweeps
+from ...core.wrapper import Stepper, as_policy
+from ...numerics.arrays import at, choose, put, stored, when
+from ...numerics.bits import derived, key_of
+from ...numerics.statics import frozen, thawed
+from ...numerics.sums import Sum, folded_sum
+from .. import rewards
+from ..sampling import sample
+
+_OWN, _MEMBERS = 11, 12  # streams
+_LAST_ERROR = 1e-4  # in the sum of the chances. One more step of Newton's method squares it
+
+
+class _Trust(NamedTuple):
+    """The mirror descent keeps these for each member. They are the paper's 1 / p, η and ρ."""
+
+    inverses: Sum
+    rates: Float[Array, " member"]
+    thresholds: Float[Array, " member"]
+
+    def shares(self, horizon: int) -> Float[Array, " member"]:
+        return (1 - 1 / horizon) / self.inverses.value + 1 / horizon / len(self.rates)
+
+    def after(self, losses: Float[Array, " member"], horizon: int) -> "_Trust":
+        raised = self.inverses.plus(self.rates * losses)
+        inverses = raised.plus(-self.rates * _normaliser(stored(raised.value), self.rates))
+        moved = self._replace(inverses=stored(inverses))
+        is_rarer = (rarity := 1 / moved.shares(horizon)) > self.thresholds
+        faster = self.rates * math.exp(1 / math.log(max(horizon, 2)))
+        return choose(is_rarer, moved._replace(rates=faster, thresholds=2 * rarity), moved)
+
+
+def _normaliser(inverses: Array, rates: Array) -> Array:
+    """Find the λ at which the chances 1 / (inverses - rates λ) add up to 1.
+
+    The reciprocal of their sum is concave, so Newton's method cannot overshoot from above.
+    """
+
+    def improve(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+        chances = stored(1 / (inverses - rates * loop[0]))
+        total, slope = folded_sum(chances), folded_sum(rates * chances * chances)
+        better = stored(loop[0] - (total - 1) * total / slope)
+        return better, (total - 1 > _LAST_ERROR) & (better < loop[0])
+
+    start = ((inverses - 1) / rates).min(), jnp.bool_(True)
+    return lax.while_loop(lambda loop: loop[1], improve, start)[0]
+
+
+class _Turn(NamedTuple):
+    """A turn is a round as the member that played it knows it."""
+
+    member: Int[Array, ""]
+    share: Float[Array, ""]
+    round: Int[Array, ""]
+    action: Int[Array, ""]
+    probability: Float[Array, ""]  # NaN if the member gave none
+
+
+class _State(NamedTuple):
+    trust: _Trust
+    turns: Int[Array, " member"]
+    outcomes: Int[Array, " member"]
+    latest: Note
+    members: tuple[Any, ...]
+
+
+@stored_as("Corral")
+class Corral(Policy):
+    members: tuple[Policy, ...]
+    rate: float | None
+
+    def check(self, problem: Problem) -> None:
+        rewards.require_bounded(problem)
+        for member in self.members:
+            member.check(problem)
+
+    def init(self, problem: Problem) -> _State:
+        if problem.places:
+            raise ValueError("corral plays one arm a round, and this environment shows several")
+        count, zero = len(self.members), jnp.int32(0)
+        ones, zeros = jnp.ones(count, jnp.float32), jnp.zeros(count, jnp.int32)
+        rate = math.sqrt(count / problem.horizon) if self.rate is None else self.rate
+        trust = _Trust(Sum(count * ones, 0 * ones), rate * ones, 2 * count * ones)
+        states = []
+        for place, member in enumerate(self.members):
+            key = None if problem._key is None else key_of(*derived(problem._key, _MEMBERS, place))
+            states.append(started(member.init, dataclasses.replace(problem, _key=key)))
+        nobody = Note(_Turn(zero - 1, ones[0], zero, zero, ones[0]))
+        return _State(trust, zeros, zeros, nobody, tuple(states))
+
+    def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> tuple[_State, Array]:
+        shares = state.trust.shares(obs.problem.horizon)
+        chosen, share = stored(sample(key_of(*derived(key, _OWN, 0)), shares))
+        turns, outcomes = stored(at((state.turns, state.outcomes), chosen))
+        own_obs = dataclasses.replace(obs, round=turns, pending=turns - outcomes)
+        own_key = key_of(*derived(key, _MEMBERS, 0))
+
+        def play(member: Policy, before: tuple[Any, Any]) -> tuple[Any, Any]:
+            returned = member.select(thawed(before[0]), own_key, own_obs)
+            after, action, probability = returns.selected(returned)
+            choice = action, before[1][1] if probability is None else probability
+            return returns.like(before[0], after, "a round"), choice
+
+        states, choice = list(frozen(state.members)), (chosen, jnp.float32(jnp.nan))
+        for place, member in enumerate(self.members):
+            change = functools.partial(play, member)
+            states[place], choice = when(chosen == place, change, (states[place], choice))
+        return state._replace(
+            turns=put(state.turns, chosen, turns + 1),
+            latest=Note(_Turn(chosen, share, turns, *choice)),
+            members=thawed(tuple(states)),
+        ), choice[0]
+
+    def update(self, state: _State, feedback: Feedback, problem: Problem) -> _State:
+        turn: _Turn = state.latest.value
+        played = lax.iota(jnp.int32, len(self.members)) == turn.member
+        # An arm that a wrapper put in the member's place says nothing of the member.
+        is_judged = played & (feedback.action == turn.action)
+        loss = (1 - rewards.to_unit(feedback.reward, problem)) / turn.share
+        own = dataclasses.replace(feedback, round=turn.round, probability=turn.probability)
+
+        def teach(member: Policy, before: Any) -> Any:
+            return returns.like(before, member.update(thawed(before), own, problem), "a round")
+
+        states = [
+            when(played[place], functools.partial(teach, member), frozen(state.members[place]))
+            for place, member in enumerate(self.members)
+        ]
+        return state._replace(
+            trust=state.trust.after(jnp.where(is_judged, loss, 0), problem.horizon),
+            outcomes=state.outcomes + played.astype(jnp.int32),
+            members=thawed(tuple(states)),
+        )
+
+    def prepared_for(self, problem: Problem) -> Policy:
+        return Corral(tuple(member.prepared_for(problem) for member in self.members), self.rate)
+
+    def shown_to_metrics(self, state: _State, problem: Problem) -> Float[Array, " member"]:
+        return state.trust.shares(problem.horizon)
+
+    def needs_true_means(self) -> bool:
+        return any(member.needs_true_means() for member in self.members)
+
+    def ignores_padding(self, problem: Problem) -> bool:
+        return all(member.ignores_padding(problem) for member in self.members)
+
+    def offers_all_arms(self) -> bool:
+        return all(member.offers_all_arms() for member in self.members)
+
+
+@over_sweeps
+def corral(policies: Sequence[Any], *, rate: float | None = None) -> Policy:
+    """Let one of several policies play each round, and learn which of them to trust.
+
+    Of M policies, the i-th plays with the probability (1 - 1/T) p_i + 1/(T M). Its loss ℓ_i is
+    1 - r over that probability, and the others' is 0, with rewards rescaled to [0, 1]. Then each
+    1 / p_i grows by η_i (ℓ_i - λ), where λ keeps the sum of p at 1. Whenever the probability of a
+    policy has halved again, its η_i grows by the factor e^(1 / ln T). A metric is shown the
+    probabilities.
+
+    Only the policy that played learns, from the plain reward. The others learn nothing, and their
+    clocks stand still, so each sees a run made of its own rounds. The paper instead gives each an
+    importance-weighted loss, which most policies cannot take, so its bound does not carry over.
+
+    Args:
+        policies: A list of policies. Any of them may be a sweep.
+        rate: The first η, by default √(M / T).
+
+    Example:
+        >>> policy = jb.policies.corral([jb.policies.ts(), jb.policies.ucb1()])
+        >>> len(policy.members)
+        2
+
+    Agarwal, Luo, Neyshabur and Schapire (2017).
+    """
+    if not isinstance(policies, list | tuple) or not policies:
+        raise TypeError(f"corral needs a list of one or more policies, got {policies!r}")
+    if any(isinstance(policy, Sweep) for policy in policies):
+        return corral(_joint(policies), rate=rate)
+    members = tuple(map(as_policy, policies))
+    if parts_of(members, Stepper):
+        raise ValueError(
+            "corral cannot take a policy with only a step, which must be called in every round. "
+            "Write select and update in its place"
+        )
+    return Corral(members, None if rate is None else checks.positive("rate", rate))
+
+
+def _joint(policies: Sequence[Any]) -> Any:
+    """Make one sweep of lists from a list that holds sweeps. Axes of one name are aligned."""
+    sweeps = [x if isinstance(x, Sweep) else Sweep({}, [x]) for x in policies]
+    axes: dict[str, list[Label]] = {}
+    for name, labels in (axis for sweep in sweeps for axis in sweep.axes.items()):
+        if axes.setdefault(name, labels) != labels:
+            raise ValueError(f"the policies of a corral have the axis {name} with different values")
+    checks.integer("the number of cells", math.prod(map(len, axes.values())), 1, checks.MAX_CELLS)
+    grids = [dict(zip(itertools.product(*x.axes.values()), x.cells, strict=True)) for x in sweeps]
+
+    def members_at(labels: tuple[Label, ...]) -> list[Any]:
+        cell, pairs = dict(zip(axes, labels, strict=True)), zip(sweeps, grids, strict=True)
+        return [grid[tuple(cell[name] for name in sweep.axes)] for sweep, grid in pairs]
+
+    return Sweep(axes, list(map(members_at, itertools.product(*axes.values()))))
