@@ -13,6 +13,7 @@ from ..core.clustering import without_clusterings
 from ..core.instance import Instance
 from ..core.policy import Policy
 from ..core.wrapper import as_policy
+from ..numerics import mending
 from ..numerics.arrays import on_device
 from ..numerics.bits import key_of, words_of_seeds
 from ..numerics.statics import thawed
@@ -57,7 +58,7 @@ def rollout(
     recording = Recording(horizon, horizon, names, pulls=False, is_unbroken=True)
     record = jnp.append(lax.iota(jnp.int32, horizon) + 1, checks.NEVER)
     run = Run(Actor.on(policy, instance), instance.arms, _as_key(key), {}, recording, record)
-    carry, journal = driver.advance(run, driver.begin(run), 0, 1)
+    carry, journal = mending.guarded(lambda: driver.advance(run, driver.begin(run), 0, 1))()
     series = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), journal.series)
     return thawed(carry.state), Step(**{"context": None} | series)
 

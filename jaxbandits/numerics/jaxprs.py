@@ -41,9 +41,7 @@ def inside(equation: JaxprEqn) -> list[Jaxpr]:
 
 
 def bind(equation: JaxprEqn, args: list[Any]) -> list[Any]:
-    if (inner := called(equation)) is not None and equation.primitive.name != "jit":
-        return evaluate(inner, args)
-    results = equation.primitive.bind(*args, **equation.params)
+    results = equation.primitive.bind(*args, **equation.primitive.get_bind_params(equation.params))
     return list(results) if equation.primitive.multiple_results else [results]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from . import digests, jaxprs
+from . import digests, jaxprs, mending
 from .tracing import epoch
 
 
@@ -26,6 +26,7 @@ def _jitted(program: _Program) -> Callable[..., Any]:
 
 def compiled_once(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
     """Return a compiled function for arguments like the examples, and the shapes of its results."""
+    function = mending.with_wide_indices(function)
     jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
     if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return function, shapes

@@ -87,6 +87,16 @@ def test_64_bits_that_are_enabled_for_a_while_are_kept(mapped):
     np.testing.assert_allclose(found, [1, 4, 4], atol=1e-3)
 
 
+def test_a_derivative_of_ones_own_survives_the_rewriting():
+    steep = jax.custom_jvp(lambda x: x)
+    steep.defjvps(lambda tangent, result, x: 5 * tangent)
+
+    def read(x):
+        return lax.dynamic_index_in_dim(jnp.full(200, steep(x)), jnp.int8(1), keepdims=False)
+
+    assert jax.grad(mending.with_wide_indices(read))(1.0) == 5
+
+
 def test_a_loop_whose_result_is_not_wanted_makes_no_pass():
     count = jax.vmap(lambda n: mending.guarded(doublings, n > 0)(n))
     assert count(jnp.arange(3)).tolist() == [0, 6, 5]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,6 +15,7 @@ from ...core.instance import Environment, Instance
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
+from ...numerics import mending
 from ...numerics.argmax import maximum
 from ...numerics.arrays import at, choose, stored
 from ...numerics.bits import shifted
@@ -50,7 +50,7 @@ class SlateArms(_SeveralArms):
             return self.inner.draw_ahead(shifted(key, _PLACES_STREAM, place), round, problem)[1]
 
         for_show, for_pull = self.inner.draw_ahead(key, round, problem)
-        return for_show, (for_pull, jax.vmap(for_place)(lax.iota(jnp.int32, self.size)))
+        return for_show, (for_pull, mending.vmap(for_place)(lax.iota(jnp.int32, self.size)))
 
     def pull(
         self, world: Any, drawn: Any, scene: Scene, arm: Int[Array, " place"]

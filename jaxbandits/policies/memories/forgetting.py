@@ -16,6 +16,7 @@ from ...core.signals import signal
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...core.tree import bucket
+from ...numerics import mending
 from ...numerics.argmax import NAN_SCORE
 from ...numerics.arrays import at, put, repeated, stored, when
 from ...numerics.sums import Sum
@@ -118,7 +119,7 @@ class Discount(_Subtracting):
 
         def faded(row: Table) -> Table:
             if row.pulls.ndim:
-                return jax.vmap(faded, -1, -1)(row)
+                return mending.vmap(faded, -1, -1)(row)
             pulls = stored(jnp.where(gamma * row.pulls < _LEAST_COUNT, 0, gamma * row.pulls))
             # The total loses the very share that the count lost, so rounding moves no mean.
             lost = (row.pulls - pulls) / jnp.maximum(row.pulls, _LEAST_COUNT)

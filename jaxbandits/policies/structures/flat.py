@@ -17,6 +17,7 @@ from ...core.observations import Feedback, Obs
 from ...core.policy import started
 from ...core.problem import Problem
 from ...core.tree import bucket
+from ...numerics import mending
 from ...numerics.arrays import at, choose, padded, put, repeated, revise, stored, window
 from ...numerics.bits import derived, key_of, salt, shifted
 from ...numerics.statics import frozen
@@ -177,7 +178,7 @@ class Structure:
 
         if (key := self.problem._key) is None or not self.rule._starts_from_key():
             return repeated(row(key), size)
-        return jax.vmap(lambda node: row(key_of(*derived(key, stream, node))), out_axes=-1)(
+        return mending.vmap(lambda node: row(key_of(*derived(key, stream, node))), out_axes=-1)(
             lax.iota(jnp.int32, size)
         )
 

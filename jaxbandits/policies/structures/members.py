@@ -12,6 +12,7 @@ from jaxtyping import Array
 from ...core import forms
 from ...core.nodes import Node
 from ...core.problem import Problem
+from ...numerics import mending
 from ...numerics.argmax import rank
 from ...numerics.arrays import at, window
 from ...numerics.sums import folded_sum
@@ -66,4 +67,6 @@ class Members:
         )
 
     def _each(self, value: Callable[[Node], ArrayLike], first: Array, size: int) -> Any:
-        return jax.vmap(lambda row: value(row.nodes()), -1, -1)(window(self._table, first, size))
+        return mending.vmap(lambda row: value(row.nodes()), -1, -1)(
+            window(self._table, first, size)
+        )

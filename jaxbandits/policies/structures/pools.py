@@ -19,6 +19,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from ...core import forms
 from ...core.nodes import Turn
 from ...core.problem import Problem
+from ...numerics import mending
 from ...numerics.argmax import Best, best_of, rank
 from ...numerics.arrays import at, choose, put, put_window, repeated, stored, when, window
 from ...numerics.beta_maximum import Betas, is_covered
@@ -60,7 +61,7 @@ class Pools(NamedTuple):
         """Make the pools of groups of these sizes, before any pull."""
         usable, betas = jnp.ones(_PARTS, bool), None
         if shapes is not None:
-            a, b = jax.vmap(shapes)(_COUNTS, _TOTALS, {})
+            a, b = mending.vmap(shapes)(_COUNTS, _TOTALS, {})
             usable, betas = is_covered(a, b), Betas.of(a, b)
         n_unpooled = jnp.where((sizes > most_unpooled(traits)) & usable[-1], 0, sizes)
         part = lax.broadcasted_iota(jnp.int32, (len(sizes), _PARTS + 1), 1)
@@ -102,16 +103,17 @@ class Pools(NamedTuple):
         parts, sizes = lax.iota(jnp.int32, _PARTS), bounds[1:] - bounds[:-1]
         bits = stored(threefry(key, 0, parts)[0])  # that of part 0 is left to pick the member
         exponential, count = exponential_of(bits), jnp.maximum(sizes, 1).astype(jnp.float32)
+        is_pool = (sizes > 0) & (parts > 0)
         if self.betas is not None:
             scores, priority = self.betas.highest_logit(exponential, count), bits
             scores = jax.nn.sigmoid(scores) if traits.draws == "beta" else scores
         else:
             rows = Table(jnp.asarray(_COUNTS), Sum.zero((_PARTS,)).plus(_TOTALS), None)
-            scores = scoring.scores(rule, rows, jnp.broadcast_to(key, _PARTS), turn, {})
+            scores = scoring.scores(rule, rows, jnp.broadcast_to(key, _PARTS), turn, {}, is_pool)
             # The highest of the members' uniform priorities, so that ties are even among arms.
             below_top = jnp.minimum(-jnp.expm1(-exponential / count), 0.9999999) * 2.0**32
             priority = stored(~below_top.astype(jnp.uint32))
-        ranks = stored(rank(scores, (sizes > 0) & (parts > 0)))
+        ranks = stored(rank(scores, is_pool))
         best = best_of(ranks, priority)
         part = jnp.where((ranks == best.rank) & (priority == best.priority), parts, 0).max()
         first, size = at(bounds, part), jnp.maximum(at(sizes, part), 1)

@@ -43,7 +43,7 @@ def in_window(
     rows, flags = window(table, siblings.first + start, size), siblings.flags(start, size)
     turn = dataclasses.replace(turn, _rivals=Rivals(rows.nodes(), flags, rule._learns_together))
     own = siblings.own(siblings.first + start, size)
-    return scores(rule, rows, keys_from(key, start, size), turn, own), flags
+    return scores(rule, rows, keys_from(key, start, size), turn, own, flags), flags
 
 
 def keys_from(key: PRNGKeyArray, start: Array | int, size: int) -> PRNGKeyArray:
@@ -51,20 +51,33 @@ def keys_from(key: PRNGKeyArray, start: Array | int, size: int) -> PRNGKeyArray:
 
 
 def by_node(
-    method: Callable[..., Any], rows: Table, keys: PRNGKeyArray, turn: Turn, own: dict[str, Any]
+    method: Callable[..., Any],
+    rows: Table,
+    keys: PRNGKeyArray,
+    turn: Turn,
+    own: dict[str, Any],
+    is_read: Bool[Array, " node"],
 ) -> Any:
-    """Call `method(node, key, turn)` for each row, with the fields of the turn that are its own."""
+    """Call `method(node, key, turn)` for each row, with the fields of the turn that are its own.
 
-    def one(row: Table, key: PRNGKeyArray, own: dict[str, Any]) -> Any:
-        return method(row.nodes(), key, dataclasses.replace(turn, **own))
+    A row that is not read may be no node of this turn, so no loop of the method runs for it.
+    """
 
-    return mending.vmap(one, (-1, 0, -1), -1)(rows, keys, own)
+    def one(row: Table, key: PRNGKeyArray, own: dict[str, Any], is_read: Array) -> Any:
+        return mending.guarded(method, is_read)(row.nodes(), key, dataclasses.replace(turn, **own))
+
+    return jax.vmap(one, -1, -1)(rows, keys, own, is_read)
 
 
 def scores(
-    rule: Scorer, rows: Table, keys: PRNGKeyArray, turn: Turn, own: dict[str, Any]
+    rule: Scorer,
+    rows: Table,
+    keys: PRNGKeyArray,
+    turn: Turn,
+    own: dict[str, Any],
+    is_read: Bool[Array, " node"],
 ) -> Float[Array, " node"]:
-    values = by_node(rule.score, rows, keys, turn, own)
+    values = by_node(rule.score, rows, keys, turn, own, is_read)
     if jnp.ndim(values) != 1:
         raise ValueError(
             f"{type(rule).__name__}.score must return one number for one node, "

@@ -1,11 +1,10 @@
 """The share of rounds that a flat rule gives each arm while it learns nothing."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from ...core.observations import Obs
-from ...numerics import highest
+from ...numerics import highest, mending
 from ...numerics.argmax import maximum
 from ...numerics.arrays import at, stored
 from .flat import Structure
@@ -29,7 +28,7 @@ def from_trace(structure: Structure, ledger: Ledger, obs: Obs) -> Shares:
     )
     assert shapes is not None
     own = structure.all_arms(ledger).own(jnp.int32(0), len(arms.count))
-    a, b = (x[: obs.problem.n_arms] for x in jax.vmap(shapes)(arms.count, arms.total, own))
+    a, b = (x[: obs.problem.n_arms] for x in mending.vmap(shapes)(arms.count, arms.total, own))
     return highest.of_betas(stored(a), stored(b), obs.available)
 
 

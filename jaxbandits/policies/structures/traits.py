@@ -7,7 +7,6 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn
 from jaxtyping import Array
 
 from ...core.nodes import Rivals, Turn
@@ -16,6 +15,7 @@ from ...numerics import jaxprs
 from ...numerics.arrays import repeated
 from ...numerics.bits import key_of
 from ...numerics.draws import draw_beta_logit
+from ...numerics.experimental import JaxprEqn
 from ...numerics.tracing import marked_name
 from .scorer import Scorer
 from .table import Table

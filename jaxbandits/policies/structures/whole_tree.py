@@ -52,7 +52,8 @@ class WholeTree(TreeStructure):
                 ledger, parents, passed, turn
             )
             rows, keys = window(ledger.clusters, start, size), scoring.keys_from(key, start, size)
-            values = scoring.by_node(self.rule.pass_down, rows, keys, turn, own)
+            is_due = (levels == levels[0]) & (window(padded(tree.size, size), start, size) > 0)
+            values = scoring.by_node(self.rule.pass_down, rows, keys, turn, own, is_due)
             values = returns.like(
                 own["from_parent"], values, f"{type(self.rule).__name__}.pass_down"
             )
