@@ -11,7 +11,7 @@ from ..storage.describe import has_code
 from ..storage.folder import BatchResult, Folder
 from . import dask, devices, fingerprints
 from .batches import Batch, make_batches
-from .compile import compiled
+from .compile import Compiled, compiled
 from .groups import make_groups
 from .options import Options
 from .plan import Plan
@@ -47,12 +47,12 @@ def execute(plan: Plan, seeds: np.ndarray, options: Options) -> xr.Dataset:
     return collector.dataset(player.device)
 
 
-def prepare_ahead(plan: Plan, seeds: np.ndarray) -> None:
+def prepare_ahead(plan: Plan, seeds: np.ndarray) -> list[Compiled]:
     """Compile what the plan's first batch will need on this machine."""
     with _tracing(plan):
         player = _Player(plan, seeds, Options())
         batch = player.batches(seeds, np.zeros((len(plan.cases), len(seeds)), bool))[0]
-        compiled([runs.request() for runs in prepare(batch, {})], player.hardware)
+        return compiled([runs.request() for runs in prepare(batch, {})], player.hardware)
 
 
 class _Player:

@@ -161,13 +161,18 @@ def is_narrow(n_arms: int) -> bool:
     return n_arms <= _MOST_ARMS_IN_LANES
 
 
+def fewest_in_lanes(horizon: int) -> int:
+    """Return the fewest runs for which a CPU takes the lanes."""
+    return _MANY_LANES if horizon <= _BRIEF_ROUNDS else _FEWEST_RUNS_IN_LANES
+
+
 def choose_form(
     n_arms: int, horizon: int, run_bytes: int, n_runs: int, fits_kernel: bool, hardware: Hardware
 ) -> tuple[Form, int]:
     """Choose the form and its width. Widths are few, so that more seeds seldom compile again."""
     share = -(-n_runs // (hardware.threads * len(hardware.devices)))
     if hardware.is_cpu and fits_kernel:
-        fewest = _MANY_LANES if horizon <= _BRIEF_ROUNDS else _FEWEST_RUNS_IN_LANES
+        fewest = fewest_in_lanes(horizon)
         if not is_narrow(n_arms) or n_runs < fewest or run_bytes * LANES > 8 * _CACHED_BYTES:
             return "single", 1
         is_many = share >= 2 * _MANY_LANES and run_bytes * _MANY_LANES <= _CACHED_BYTES

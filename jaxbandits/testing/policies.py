@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from .. import envs
@@ -10,34 +9,52 @@ from ..core.instance import Environment
 from ..core.policy import Policy
 from ..core.wrapper import as_policy
 from ..engine.explain import explained
-from ..engine.simulate import simulate
-from ..loop.rollout import rollout
+from . import forms
 
 
 def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 200) -> None:
-    """Play `policy` briefly, and raise a ValueError that explains the first mistake found.
+    """Play a policy briefly, and print its fast forms, or raise a ValueError that explains a fault.
 
     It finds state that changes its shape, dtype or structure, Python branches on traced values,
     actions that are out of range or not integers, NaN scores, and randomness that does not come
-    from the key. Without `env` it uses clustered Bernoulli arms or, if the policy's own `check`
-    refuses those, linear ones, latent ones, or ones with features. A network's shape depends on
-    the problem, so give its `env`.
+    from the key. Then it holds each fast form that the policy takes to a plain loop, on the same
+    seeds: with few runs and with many, in long feedback batches and, without `env`, on many arms.
+
+    Args:
+        policy: The policy, rule or pair `(init, step)` to check.
+        env: By default it uses clustered Bernoulli arms or, if the policy's own `check` refuses
+            those, linear ones, latent ones, or ones with features. Give it for a policy that is
+            written for one problem, as a network is.
+        horizon: The rounds of each run on `env`.
+
+    Example:
+        >>> def step(state, key, obs):
+        ...     return state, obs.round
+        >>> try:
+        ...     jb.testing.check_policy((lambda problem: None, step))
+        ... except ValueError as error:
+        ...     print(str(error).partition(", in ")[2])
+        round 8 chose the action 7, out of range for arms 0 to 6
     """
     name = type(policy).__name__ if isinstance(policy, Policy) else "pair"
-    env = _suitable(as_policy(policy)) if env is None else env
-    simulate(env, {name: policy}, horizon=horizon, seeds=4, progress=False)
-
-    def actions() -> np.ndarray:
-        play = jax.jit(lambda key: rollout(policy, env.instance(), key, horizon=horizon)[1].action)
-        return np.asarray(play(jax.random.key(0)))
-
+    arms = _suitable(as_policy(policy)) if env is None else env
+    trial = forms.Trial.of(name, policy, arms, horizon)
+    if len(trial.plan.cases) > 1:
+        raise ValueError("check_policy takes one policy and one environment, and not a sweep")
+    few, many = forms.run_counts(horizon)
+    trial.fast(few)  # the engine explains most mistakes
     with explained(repr(name)):
-        if (actions() != actions()).any():
+        plain = trial.plain(many)
+        if (plain.action[0] != trial.plain(1).action).any():
             raise ValueError(
                 "it played differently twice with one seed. Python code runs once, when JAX traces "
                 "it: draw from the key rather than from NumPy or random, and keep what changes in "
                 "the state."
             )
+    lines = [*forms.on_both_sides(trial, plain), *forms.in_long_batches(name, policy, arms)]
+    if env is None:
+        lines += forms.among_many_arms(name, policy)
+    print(f"{name} plays as in a plain loop, in these forms:", *lines, sep="\n  ")
 
 
 def _suitable(policy: Policy) -> Environment:

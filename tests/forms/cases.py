@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import jaxbandits as jb
 from jaxbandits import policies as P
 
 from . import parts
@@ -32,7 +33,7 @@ THRESHOLDS = {
 
 class Case(NamedTuple):
     threshold: str
-    core: Any  # a rule, or a whole policy
+    core: Any  # a rule, a whole policy, or a function that makes one for a number of arms
     around: tuple[Callable, ...] = ()  # from the inside out
     is_flat_rule: bool = True  # so that its arms can be scored without the package
     has_loop: bool = False
@@ -54,20 +55,21 @@ class Case(NamedTuple):
         clusters = np.arange(n_arms) >= n_arms - n_others if self.has_clusters else None
         return World(means, self.sd, clusters, side.batch, self.delay)
 
-    def policy(self):
-        return functools.reduce(lambda inner, wrap: wrap(inner), self.around, self.core)
+    def policy(self, world):
+        core = self.core if isinstance(self.core, jb.Policy) else self.core(len(world.means))
+        return functools.reduce(lambda inner, wrap: wrap(inner), self.around, core)
 
     def plain_policy(self, world):
         core = self.core
         if isinstance(core, parts.Tabular):  # with a narrow index, XLA writes outside the table
             core = dataclasses.replace(core, index="int32")
         if self.is_flat_rule:
-            core = ArmByArm(core, world.known, self.has_loop)
-        return self._replace(core=core).policy()
+            core = ArmByArm(core, self.has_loop)
+        return self._replace(core=core).policy(world)
 
 
-def around(change=None, base=parts.Forwarder):
-    return functools.partial(parts.wrapped, base=base, change=change)
+def around(change=None, base=parts.Forwarder, is_mixed_in=False):
+    return functools.partial(parts.wrapped, base=base, change=change, is_mixed_in=is_mixed_in)
 
 
 def generated(seed):
@@ -81,8 +83,10 @@ def generated(seed):
     threshold = list(THRESHOLDS)[seed % len(THRESHOLDS)]
     case = Case(threshold, None, sd=pick(None, None, None, 0.5), x64=pick(False, False, True))
     case = case._replace(delay=pick(0, 0, 0, 3, 300 if "batches" in threshold else 0))
-    if pick(*["rule"] * 5, "table") == "table":
+    if (kind := pick(*["rule"] * 7, "table", "whole")) == "table":
         case = _with_table(case, pick)
+    elif kind == "whole":
+        case = case._replace(core=parts.WHOLE[pick(*parts.WHOLE)], is_flat_rule=False, sd=None)
     else:
         case = _with_structure(_with_rule(case, pick), pick)
     case = _with_wrappers(case, pick)
@@ -133,6 +137,16 @@ def _with_structure(case, pick):
 
 
 def _with_wrappers(case, pick):
-    changes = [None, parts.Hiding, parts.Sweeping, parts.Inverting, parts.Taught]
+    changes = [
+        None,
+        None,
+        parts.Hiding,
+        parts.Narrowing,
+        parts.Sweeping,
+        parts.Inverting,
+        parts.Taught,
+    ]
     changes += [parts.Edited, parts.Resetting] * case.is_flat_rule
-    return case._replace(around=tuple(around(pick(*changes)) for _ in range(pick(0, 0, 1, 1, 2))))
+    bases, depth = (parts.Forwarder, jb.Wrapper, jb.Wrapper), pick(0, 0, 0, 1, 1, 2)
+    wrappers = [around(pick(*changes), pick(*bases), pick(False, True)) for _ in range(depth)]
+    return case._replace(around=tuple(wrappers))

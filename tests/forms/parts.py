@@ -47,6 +47,7 @@ WIDTHS = {
     "float64": lambda node, turn: np.sqrt(2) / jnp.sqrt(node.count + 1),
     "clock": lambda node, turn: jnp.sqrt(jnp.log(turn.clock + 2) / (node.count + 1)),
     "parent": lambda node, turn: (turn.parent.mean + 1) / (node.count + 1),
+    "arm": lambda node, turn: (1 + turn.arm % 3).astype(jnp.float32) / (node.count + 2),
     "none": lambda node, turn: 0.0,
     "uint8 index": lambda node, turn: jnp.asarray(BY_COUNT)[whole(node.count, 255, "u1")],
     "int8 index": lambda node, turn: jnp.take(BY_COUNT, whole(node.count, 127, "i1")),
@@ -129,6 +130,7 @@ DRAWS = {
     "negated": lambda key, a, b, turn: -jb.random.beta(key, a, b),
     "capped": lambda key, a, b, turn: jnp.minimum(jb.random.beta(key, a, b), 0.7),
     "by the clock": lambda key, a, b, turn: jb.random.beta(key, a, b + turn.clock / 99),
+    "by the arm": lambda key, a, b, turn: jb.random.beta(key, a + (turn.arm % 3).astype("f4"), b),
     "shared key": lambda key, a, b, turn: jb.random.beta(turn.key, a, b),
     "looped": lambda key, a, b, turn: jb.random.beta(key, a, root_above(b)),
     "guarded loop": lambda key, a, b, turn: jb.random.beta(
@@ -224,6 +226,14 @@ class Hiding:
         return self.inner.select(state, key, dataclasses.replace(obs, problem=problem))
 
 
+class Narrowing:
+    """It hides a different third of the arms in every round."""
+
+    def select(self, state, key, obs):
+        shown = (jnp.arange(obs.problem.n_arms) + obs.round) % 3 > 0
+        return self.inner.select(state, key, obs.only(shown))
+
+
 class Sweeping:
     """It plays the arms in turn in every third round."""
 
@@ -272,10 +282,12 @@ class Resetting:
         return eqx.tree_at(lambda x: (x.arms.pulls, x.arms.total), state, edited)
 
 
-def wrapped(policy, base, change=None):
+def wrapped(policy, base, change, is_mixed_in):
     """Put the policy in a subclass of `base` that has the methods of `change`."""
     if change is None:
         return base(policy)
+    if is_mixed_in:
+        return type(base)(change.__name__, (change, base), {})(policy)
     methods = {name: x for name, x in vars(change).items() if callable(x)}
     return type(base)(change.__name__, (base,), methods)(policy)
 
@@ -329,6 +341,8 @@ ON_ANY_REWARDS = {
     "moss": lambda: P.moss(scale=1),
     "gaussian_ts": lambda: P.gaussian_ts(variance=0.25),
     "greedy gaussian_ts": lambda: P.gaussian_ts(variance=0),
+    "almost greedy gaussian_ts": lambda: P.gaussian_ts(variance=1e-20),
+    "gaussian_ts with a prior": lambda: P.gaussian_ts(variance=1, prior=(0.6, 0.01)),
     "epsilon_greedy": lambda: P.epsilon_greedy(epsilon=0.2),
     "epsilon schedule": lambda: P.epsilon_greedy(epsilon=lambda t: 50 / (t + 50)),
     "explore_then_commit": lambda: P.explore_then_commit(pulls=3),
@@ -341,4 +355,14 @@ ON_UNIT_REWARDS = {
     "confident ts": lambda: P.ts(prior=(9, 1.5)),
     "kl_ucb": P.kl_ucb,
     "ucb_tuned": P.ucb_tuned,
+}
+
+# Built-in policies that only the package can play, from the number of arms.
+WHOLE = {
+    "a prior for each arm": lambda n: P.ts(prior=(1 + np.arange(n) % 4, 2)),
+    "a normal prior for each arm": lambda n: P.gaussian_ts(prior=(np.arange(n) % 4 / 4, 0.02)),
+    "imed": lambda n: P.imed(),
+    "bayes_ucb": lambda n: P.bayes_ucb() if n < 99 else P.moss(),  # it is slow among many
+    "restarting": lambda n: P.restarting(P.ts(), detector="cusum"),
+    "subsampled": lambda n: P.subsampled(P.ts(), arms=n - 1),
 }

@@ -5,7 +5,6 @@ Of the package it takes only what defines a seed's run: its keys, its draws and 
 
 import dataclasses
 import inspect
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -67,7 +66,8 @@ def play(policy, world, horizon, n_runs):
 
             latest = feedback(jnp.maximum(known - 1, 0), known > world.known(round - 1))
             key = key_of(*derived(seed, POLICY_STREAM, round))
-            after, arm, *_ = policy.select(state, key, jb.Obs(round, None, latest, problem))
+            obs = jb.Obs(round, None, latest, problem, pending=round - known)
+            after, arm, *_ = policy.select(state, key, obs)
             reward = world.reward(key_of(*derived(seed, REWARD_STREAM, round)), arm)
             actions = actions.at[round].set(jnp.int32(arm))
             rewards = rewards.at[round].set(reward)
@@ -117,7 +117,6 @@ class ArmByArm(jb.Policy):
     """A flat rule as the manual defines it: score every arm, and play the best."""
 
     rule: jb.Rule
-    known: Callable
     has_loop: bool  # then no two arms are scored side by side
 
     def init(self, problem):
@@ -128,13 +127,15 @@ class ArmByArm(jb.Policy):
 
     def select(self, state, key, obs):
         n_arms = obs.problem.n_arms
-        clock, shared_key = self.known(obs.round).astype(jnp.float32), shifted(key, 0, -1)
+        clock, shared_key = obs.clock.astype(jnp.float32), shifted(key, 0, -1)
         turn = jb.Turn(
             clock, jnp.float32(n_arms), None, shared_key, obs.problem, parent=state.root.node()
         )
 
         def score(own):
-            return self.rule.score(own[0].node(), shifted(key, 0, own[1]), turn)
+            counts, arm = own
+            told = dataclasses.replace(turn, arm=arm, level=jnp.int32(1))
+            return self.rule.score(counts.node(), shifted(key, 0, arm), told)
 
         each = state.arms, lax.iota(jnp.int32, len(state.arms.pulls))
         scores = lax.map(score, each) if self.has_loop else jax.vmap(score)(each)

@@ -6,15 +6,19 @@
 import os
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits import policies as P
+from jaxbandits.engine import devices
+from jaxbandits.engine.program import choose_form
+from jaxbandits.testing.forms import Trial
+from jaxbandits.testing.plain import p_value
 
 from . import parts, plain
-from .cases import Case, around, generated
+from .cases import THRESHOLDS, Case, around, generated
 
 pytestmark = pytest.mark.usefixtures("usual_forms")
 
@@ -36,7 +40,8 @@ def assert_plays_plainly(case):
 def assert_side_agrees(case, side, world, actions, rewards):
     rounds, gaps = [side.horizon // 3, side.horizon], world.means.max() - world.means
     options = {"horizon": side.horizon, "seeds": side.n_runs, "record": rounds, "pulls": True}
-    result = jb.simulate(world.env(), {"own": case.policy()}, **options).squeeze("policy")
+    policy, env = case.policy(world), world.env()
+    result = jb.simulate(env, {"own": policy}, **options).squeeze("policy")
     pulls, totals, regret = (
         result[name].transpose("seed", ...).values for name in ("pulls", "totals", "regret")
     )
@@ -45,7 +50,7 @@ def assert_side_agrees(case, side, world, actions, rewards):
 
     plain_pulls, plain_totals = (by_arm(actions, x, len(gaps)) for x in (rewards * 0 + 1, rewards))
     plain_early = gaps[actions[:, : rounds[0]]].sum(axis=1)
-    if side.n_arms <= 512 and side.batch < 256:  # neither pools nor stretches
+    if not Trial.of("own", policy, env, side.horizon).shortcuts():
         np.testing.assert_array_equal(pulls, plain_pulls, str(side))
         np.testing.assert_allclose(totals, plain_totals, atol=1e-3, err_msg=str(side))
         np.testing.assert_allclose(regret[:, 0], plain_early, rtol=1e-4, atol=1e-3)
@@ -71,18 +76,6 @@ def summaries(pulls, totals, early_regret, gaps):
         "most pulls": pulls.max(axis=1),
         "sum of the actions": pulls @ np.arange(len(gaps)),
     }
-
-
-def p_value(first, second):
-    """Test by ranks, with values that only float32's rounding keeps apart as ties."""
-    both = np.concatenate([first, second]).astype(float)
-    values = np.sort(both)
-    is_new = np.diff(values) > 1e-3 + 1e-5 * np.abs(values[1:])
-    ranks = np.searchsorted(values[1:][is_new], both, "right")
-    if not ranks.any():
-        return 1.0
-    samples = np.split(ranks, [len(first)])
-    return min(stats.mannwhitneyu(*samples).pvalue, stats.ks_2samp(*samples, method="asymp").pvalue)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -118,9 +111,56 @@ def test_a_chosen_policy_plays_as_in_the_plain_loop(name):
     assert_plays_plainly(CHOSEN[name])
 
 
+@pytest.mark.parametrize(
+    "threshold, rule, shortcut",
+    [
+        ("512 arms", P.ts(), "pools"),
+        ("2,048 arms", P.ucb1(), "pools"),
+        ("batches of 256", jb.Wrapper(P.ts()), "stretches"),
+    ],
+)
+def test_the_sides_of_a_threshold_differ_in_a_shortcut(threshold, rule, shortcut):
+    case = Case(threshold, rule)
+    trials = (Trial.of("own", rule, case.world(x).env(), x.horizon) for x in case.sides())
+    assert [trial.shortcuts() for trial in trials] == [[], [shortcut]]
+
+
+@pytest.mark.parametrize("threshold", ["8 runs", "128 runs", "32 arms"])
+def test_the_sides_of_a_threshold_differ_in_the_lanes(threshold):
+    cpu = devices.find(jax.devices("cpu")[:1])
+    sides = THRESHOLDS[threshold]
+    forms = {choose_form(x.n_arms, x.horizon, 1000, x.n_runs, True, cpu)[0] for x in sides}
+    assert forms == {"single", "lanes"}
+
+
 def test_the_comparison_of_distributions_notices_another_prior():
     case = Case("batches of 256", P.ts(prior=(200, 200)))
     world = case.world(side := list(case.sides())[1])
-    other = plain.play(plain.ArmByArm(P.ts(), world.known, False), world, side.horizon, side.n_runs)
+    other = plain.play(plain.ArmByArm(P.ts(), False), world, side.horizon, side.n_runs)
     with pytest.raises(AssertionError, match="and plainly"):
         assert_side_agrees(case, side, world, *other)
+
+
+def test_an_agent_and_a_rollout_take_a_narrow_index_and_a_guarded_loop():
+    world = plain.World(np.array([0.0, 1.0, 0.0]))
+    narrow, wide = (parts.Tabular(200, x, "slice", "guarded loop") for x in ("int8", "int32"))
+    (expected,), _ = plain.play(wide, world, 20, 1)
+
+    def play(key):
+        return jb.rollout(narrow, world.env().instance(), key, horizon=20)[1].action
+
+    assert (jax.jit(jax.vmap(play))(jax.random.split(jax.random.key(0))) == expected).all()
+    agent = jb.Agent(narrow, world.env(), horizon=20)
+    for arm in expected:
+        assert agent.select() == arm
+        agent.update(world.means[arm])
+    assert np.flatnonzero(agent.state).tolist() == [1]
+
+
+def test_a_loop_in_a_score_never_meets_a_pool_that_no_arm_is_in():
+    class Doubling(jb.Rule):
+        def score(self, node, key, turn):  # it ends, since here every pull pays 1
+            return -parts.doubled_to_64(jnp.where(node.count > 0, node.total, 1))
+
+    result = jb.simulate(jb.envs.bernoulli(np.ones(2049)), Doubling(), horizon=99, seeds=1)
+    assert (result["realized_regret"] == 0).all()

@@ -55,6 +55,54 @@ def test_check_policy_passes_a_sound_one(policy):
     assert check_policy(policy) is None
 
 
+class Cautious(jb.Rule):
+    def score(self, node, key, turn):
+        return jb.random.beta(key, 1 + node.total, 3 + node.count - node.total)
+
+
+@pytest.mark.slow
+def test_check_policy_says_which_forms_a_policy_takes(capsys, usual_forms):
+    check_policy(Cautious())
+    assert capsys.readouterr().out.splitlines() == [
+        "Cautious plays as in a plain loop, in these forms:",
+        "  up to 127 runs: single (the same runs)",
+        "  more runs: lanes (the same runs)",
+        "  batches of 256 or more: stretches (the same distribution)",
+        "  over 512 arms: pools (the same distribution)",
+    ]
+
+
+@pytest.mark.slow
+def test_check_policy_leaves_out_the_problems_that_a_policy_is_not_for(capsys, usual_forms):
+    check_policy(pair(lambda s, key, obs: (s, jnp.argsort(jnp.array([1, obs.round % 3]))[0])))
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "  up to 127 runs: vmap (the same runs)",
+        "  more runs: vmap (the same runs)",
+        "  over 2,048 arms: no pools",
+    ]
+
+
+class Boasting(jb.Wrapper):
+    """It hides the best arm, and still claims the shortcut of a policy that hides none."""
+
+    def select(self, state, key, obs):
+        return self.inner.select(state, key, obs.only(jnp.arange(3) < 2))
+
+    def plays_in_bulk(self, state):
+        return True
+
+
+def test_check_policy_finds_a_fast_form_that_plays_differently(usual_forms):
+    env = jb.envs.batched(jb.envs.bernoulli([0.3, 0.5, 0.6]), 256)
+    with pytest.raises(ValueError, match=r"fast form \(single, stretches\): its regret after 200"):
+        check_policy(Boasting(P.uniform()), env)
+
+
+def test_check_policy_refuses_a_sweep():
+    with pytest.raises(ValueError, match="not a sweep"):
+        check_policy(P.ts(), jb.sweep(jb.envs.bernoulli, means=[[0.1, 0.2], [0.3, 0.4]]))
+
+
 @pytest.mark.slow
 def test_check_policy_finds_arms_with_features_for_a_wrapped_model():
     assert check_policy(P.stopping(P.shared_lin_ucb(), delta=0.1), horizon=16) is None

@@ -1,0 +1,68 @@
+"""Play a policy with no fast form, and compare other runs with those."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+import scipy
+from jaxtyping import Array, PRNGKeyArray
+
+from ..core.instance import Instance
+from ..core.observations import Feedback, Obs
+from ..core.policy import Policy
+from ..core.problem import Problem
+from ..core.wrapper import Wrapper
+from ..engine.template import split
+from ..loop.rollout import rollout
+from ..loop.round import Step
+from ..numerics.tracing import afresh
+
+
+class _Plain(Wrapper):
+    """By replacing `select` and `update`, this wrapper loses every ability that is a shortcut."""
+
+    def select(self, state: Any, key: PRNGKeyArray, obs: Obs) -> Any:
+        return self.inner.select(state, key, obs)
+
+    def update(self, state: Any, feedback: Feedback, problem: Problem) -> Any:
+        return self.inner.update(state, feedback, problem)
+
+    def known_chances(self, state: Any, obs: Obs) -> Array | None:
+        return self.inner.known_chances(state, obs)
+
+    def chances_behind(self, state: Any) -> Array | None:
+        return self.inner.chances_behind(state)
+
+
+def plain_runs(
+    policy: Policy, instance_of: Callable[[int], Instance], horizon: int, n_runs: int
+) -> Step:
+    """Trace the policy afresh, and play the first seeds one by one, and round by round."""
+    numbers, form = split(_Plain(policy))
+
+    @jax.jit
+    def play(numbers: Any, instance: Instance, key: PRNGKeyArray) -> Step:
+        return rollout(eqx.combine(numbers, form), instance, key, horizon=horizon)[1]
+
+    with afresh():
+        runs = [play(numbers, instance_of(seed), jax.random.key(seed)) for seed in range(n_runs)]
+    return jax.tree.map(lambda *each: np.stack(each), *runs)
+
+
+def are_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Flag the sums that differ by no more than float32's rounding can make them."""
+    return np.isclose(first, second, rtol=1e-5, atol=1e-3)
+
+
+def p_value(first: np.ndarray, second: np.ndarray) -> float:
+    """Test whether two samples have one distribution, by ranks in which alike values tie."""
+    both = np.concatenate([first, second]).astype(float)
+    values = np.sort(both)
+    ranks = np.searchsorted(values[1:][~are_alike(values[:-1], values[1:])], both, "right")
+    if not ranks.any():
+        return 1.0
+    samples = np.split(ranks, [len(first)])
+    shift, shape = scipy.stats.mannwhitneyu(*samples), scipy.stats.ks_2samp(*samples)
+    return min(shift.pvalue, shape.pvalue)
