@@ -109,13 +109,19 @@ class NeuralLinear(_Neural):
         head = head.plus(self._basis(state.model, x), reward)
         heads = jax.tree.map(lambda heads, new: heads.at[output].set(new), state.heads, head)
         learner = self.training.trained(state.learner, buffer)
-        is_due = self.training.is_due(buffer)
-        heads = when(is_due, lambda old: self._refitted(old, learner.model, buffer), heads)
+
+        def refit(loop: tuple[Any, Array]) -> tuple[Any, Array]:
+            return self._refitted(loop[0], learner.model, buffer, loop[1]), jnp.int32(0)
+
+        # All of the fit must depend on a value that the loop changes, here the number of rows.
+        # XLA would otherwise move it out of the loop, and so compute it in every round.
+        heads, _ = when(self.training.is_due(buffer), refit, (heads, buffer.filled))
         return State(learner, buffer, heads)
 
-    def _refitted(self, heads: Regression, model: Model, buffer: Buffer) -> Regression:
-        bases = jax.vmap(lambda x: self._basis(model, x))(buffer.inputs)
-        is_filled = lax.iota(jnp.int32, len(bases)) < buffer.filled
+    def _refitted(self, heads: Regression, model: Model, buffer: Buffer, rows: Array) -> Regression:
+        is_filled = lax.iota(jnp.int32, len(buffer.rewards)) < rows
+        inputs = jnp.where(is_filled[:, None], buffer.inputs, 0)
+        bases = jax.vmap(lambda x: self._basis(model, x))(inputs)
 
         def fitted(output: Array) -> Regression:
             own = is_filled & (buffer.outputs == output)
