@@ -17,6 +17,7 @@ from ..storage.describe import describe
 from .sweep import Label, Sweep, in_words, require_size
 
 _MOST_RECORDS = 100_000_000
+_LOG_RECORDS_A_DECADE = 20
 _STORED_BESIDE_METRICS = ("owner", "pairs", "seeds", "file", "allow_pickle")  # by `np.savez`
 
 
@@ -207,6 +208,10 @@ def _aligned(sweeps: list[Sweep]) -> dict[str, list[Label]]:
 
 def _recorded_rounds(record: Any, horizon: int) -> np.ndarray:
     """List the rounds to record, in order and ending at the horizon."""
+    if isinstance(record, str):
+        checks.choice("spacing of record", record, ["log"])
+        exponents = np.arange(_LOG_RECORDS_A_DECADE * np.log10(horizon)) / _LOG_RECORDS_A_DECADE
+        return np.union1d(np.rint(10**exponents).astype(np.int64), [horizon])
     if not isinstance(record, range) and np.ndim(record) == 0:
         count = checks.integer(
             "record", min(checks.integer("record", record), horizon), high=_MOST_RECORDS

@@ -1,7 +1,7 @@
 """`simulate` is the one call that runs everything."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -23,7 +23,7 @@ def simulate(
     *,
     horizon: int,
     seeds: int | Sequence[int] | np.ndarray = 100,
-    record: int | Sequence[int] | np.ndarray = 100,
+    record: int | Literal["log"] | Sequence[int] | np.ndarray = 100,
     pulls: bool = False,
     folder: PathLike | None = None,
     memory: int | str | None = None,
@@ -42,7 +42,8 @@ def simulate(
         policies: A dict from names to policies or to sweeps of them, or a single one.
         horizon: The number of rounds.
         seeds: A count, which means 0, 1, 2, ..., or the seed values.
-        record: A count of evenly spaced rounds, or the rounds to keep. The last is always kept.
+        record: A count of evenly spaced rounds, the rounds to keep, or "log" for 20 rounds in each
+            power of ten, evenly spaced on a logarithmic axis. The last round is always kept.
         pulls: Also return `pulls`, `totals` and `cluster` by arm, and `best_pulls` over time.
         folder: Keep finished work here, and take up what an earlier call left.
         memory: The budget for work in flight, in bytes or as "2GB". By default, half the free.
