@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     threads: int
     seeds: np.ndarray
     most_seeds: int  # of the batches like it, with which it shares a program
+    room: int  # the bytes that its arrays leave for the calls of its programs, on each device
 
     @property
     def cases(self) -> list[Case]:
@@ -62,7 +63,10 @@ def make_batches(
             envs = {case.env: plan.sources[case.env] for _, case in part}
             pieces = np.array_split(missing, -(-len(missing) // size))
             shared = _regrouped(part), envs, plan.recording, plan.record, threads
-            batches += [Batch(*shared, piece, len(pieces[0])) for piece in pieces]
+            fixed, _, per_seed = _cost(part, hardware)
+            room = budget - fixed - per_seed * len(pieces[0])
+            room //= len(hardware.devices) if hardware.is_cpu else 1
+            batches += [Batch(*shared, piece, len(pieces[0]), room) for piece in pieces]
     return batches
 
 
@@ -91,7 +95,7 @@ def _pack(
     require_fit(f"one run of {members[0][1].in_words()}", fixed + per_thread + per_seed, budget)
     while threads > 1 and fixed + threads * (per_thread + per_seed // len(members)) > budget:
         threads -= 1
-    room = budget - fixed - threads * per_thread
+    room = (budget - fixed - threads * per_thread) // 2  # the rest is for XLA's temporaries
     room = min(room, _CPU_BATCH_BYTES) if hardware.is_cpu else room
     return [(members, threads, max(1, room // per_seed))]
 

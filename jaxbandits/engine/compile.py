@@ -42,6 +42,7 @@ class Executable(NamedTuple):
     shapes: tuple[Any, Any, Any]  # of the first three
     everywhere: Any  # the two shardings
     by_device: Any
+    call_bytes: int = 0  # that one call allocates on a device: its temporaries and its results
 
 
 class Compiled(NamedTuple):
@@ -55,11 +56,18 @@ _compiled: OrderedDict[str, Compiled] = OrderedDict()
 _building: dict[str, threading.Lock] = {}
 
 
-def compiled(requests: Sequence[Request], hardware: Hardware) -> list[Compiled]:
-    """Return a program for each request, from memory, from disk or from the compiler."""
+def compiled(
+    requests: Sequence[Request], hardware: Hardware, apart: bool = False
+) -> list[Compiled]:
+    """Return a program for each request, from memory, from disk or from the compiler.
+
+    With `apart`, none is taken from an executable that holds other programs too.
+    """
     keys, programs = zip(*(program_for(request, hardware) for request in requests), strict=True)
     with _building.setdefault(min(keys), threading.Lock()):  # another thread may be at it
         found = {key: known for key in keys if (known := _compiled.get(key)) is not None}
+        if apart:
+            found = {key: x for key, x in found.items() if len(x.executable.shapes[0]) == 1}
         new = {
             key: (request, program)
             for key, request, program in zip(keys, requests, programs, strict=True)
@@ -108,19 +116,19 @@ def _loaded_or_compiled(
 ) -> tuple[list[Program], Executable]:
     programs, key = [program for _, program in wanted.values()], ["executable", *wanted]
     if (kept := memo.load(key)) is not None:
-        content, arguments, results, shapes = kept
+        content, arguments, results, shapes, call_bytes = kept
         devices, inputs, outputs = hardware.devices, *map(jax.tree.structure, (arguments, results))
         call = serialize_executable.deserialize_and_load(
             content, inputs, outputs, devices[0].client, devices
         )
-        return programs, Executable(call, shapes, *_shardings(hardware))
+        return programs, Executable(call, shapes, *_shardings(hardware), call_bytes)
     built, executable = _compile(list(wanted.values()), hardware)
     as_planned = all(new is old for new, old in zip(built, programs, strict=True))
     if memo.is_on() and as_planned and not any(x.startswith(_UNKNOWABLE) for x in wanted):
         # As examples, since the structure of an Equinox module does not survive pickling.
         content, *structures = serialize_executable.serialize(executable.call)
         examples = [x.unflatten(range(x.num_leaves)) for x in structures]
-        memo.save(key, (content, *examples, executable.shapes))
+        memo.save(key, (content, *examples, executable.shapes, executable.call_bytes))
     return built, executable
 
 
@@ -149,7 +157,10 @@ def _build(
     programs, traced, executable = trace(wanted, hardware)
     forms = {program.form for program in programs if program.is_kernel}
     options = cpu_kernel.options(has_lanes="lanes" in forms) if forms else None
-    return programs, executable._replace(call=traced.lower().compile(compiler_options=options))
+    call = traced.lower().compile(compiler_options=options)
+    sizes = call.memory_analysis()
+    call_bytes = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+    return programs, executable._replace(call=call, call_bytes=call_bytes)
 
 
 def trace(

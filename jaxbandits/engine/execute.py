@@ -11,11 +11,11 @@ from ..storage.describe import has_code
 from ..storage.folder import BatchResult, Folder
 from . import dask, devices, fingerprints
 from .batches import Batch, make_batches
-from .compile import Compiled, compiled
+from .compile import Compiled
 from .groups import make_groups
 from .options import Options
 from .plan import Plan
-from .play import Paddings, play, prepare
+from .play import Paddings, play, prepare, programs_that_fit
 from .progress import ProgressBar
 from .result import Collector
 from .resuming import reusable_results
@@ -52,7 +52,7 @@ def prepare_ahead(plan: Plan, seeds: np.ndarray) -> list[Compiled]:
     with _tracing(plan):
         player = _Player(plan, seeds, Options())
         batch = player.batches(seeds, np.zeros((len(plan.cases), len(seeds)), bool))[0]
-        return compiled([runs.request() for runs in prepare(batch, {})], player.hardware)
+        return programs_that_fit(prepare(batch, {}), player.hardware)[0]
 
 
 class _Player:

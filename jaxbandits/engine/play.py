@@ -1,5 +1,6 @@
 """One batch is played on this machine's devices."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ from . import instances
 from .batch_arrays import BatchArrays
 from .batches import Batch
 from .compile import Compiled, Request, compiled
-from .devices import Hardware
+from .devices import Hardware, require_fit
 from .groups import Group, require_playable
 from .schedule import Scheduler, Work
 from .template import Inputs, Template, shapes_of, split
 
 Paddings = dict[int, instances.Padding]  # by shape; a call keeps them from batch to batch
+
+_SMALL_CALL_BYTES = 2**22  # any call may take this much for its work item, whatever the budget
 
 
 class GroupRuns(NamedTuple):
@@ -110,7 +113,7 @@ def play(
     prepared = prepare(batch, paddings)
     for runs in prepared:
         _check_each(runs)
-    programs = compiled([runs.request() for runs in prepared], hardware)
+    programs, n_threads = programs_that_fit(prepared, hardware)
     problems = [runs.drawn(case).problem for runs in prepared for case in range(len(runs.cells))]
     arrays = BatchArrays(problems, len(batch.seeds), clusters=batch.recording.pulls)
 
@@ -128,10 +131,40 @@ def play(
         runs.work(program, sink_for(runs, offset))
         for runs, program, offset in zip(prepared, programs, offsets, strict=False)
     ]
-    Scheduler(works, min(batch.threads, hardware.threads), folder).play()
+    Scheduler(works, n_threads, folder).play()
     for runs, offset in zip(prepared, offsets, strict=False):
         _require_lawful(runs, arrays.by_name, offset)
     return BatchResult(np.array([case.number for case in batch.cases]), batch.seeds, arrays.by_name)
+
+
+def programs_that_fit(prepared: list[GroupRuns], hardware: Hardware) -> tuple[list[Compiled], int]:
+    """Compile a batch's programs, and say how many threads may call them within its budget.
+
+    Only the compiler knows the temporaries of a program. If they are too large, each program is
+    compiled apart, for as few runs side by side as it takes.
+    """
+    batch, requests = prepared[0].batch, [runs.request() for runs in prepared]
+    n_threads = min(batch.threads, hardware.threads)
+    share, programs = max(batch.room // n_threads, _SMALL_CALL_BYTES), compiled(requests, hardware)
+    for place, request in enumerate(requests):
+        if programs[place].executable.call_bytes > share:
+            programs[place] = _narrowed(request, hardware, share)
+        if (need := programs[place].executable.call_bytes) > share:
+            require_fit(f"one run of {request.name}", need, batch.room)
+            n_threads = min(n_threads, batch.room // need)
+    return programs, n_threads
+
+
+def _narrowed(request: Request, hardware: Hardware, most_bytes: int) -> Compiled:
+    """Compile a program whose calls take no more than this, or else one that plays a lone run."""
+    (found,) = compiled([request], hardware, True)
+    while found.program.width > 1 and found.executable.call_bytes > most_bytes:
+        width = max(1, found.program.width * most_bytes // found.executable.call_bytes)
+        # Widths are rounded up, unless they are powers of two.
+        n_runs = 2 ** int(math.log2(width)) * hardware.threads * len(hardware.devices)
+        request = request._replace(n_runs=max(1, min(n_runs, request.n_runs // 2)))
+        (found,) = compiled([request], hardware, True)
+    return found
 
 
 def _check_each(runs: GroupRuns) -> None:

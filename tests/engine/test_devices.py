@@ -2,6 +2,7 @@
 
 import types
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import BERNOULLI, assert_same_runs, python, simulation
@@ -9,7 +10,7 @@ from support import BERNOULLI, assert_same_runs, python, simulation
 import jaxbandits as jb
 from jaxbandits import envs as E
 from jaxbandits import policies as P
-from jaxbandits.engine import devices
+from jaxbandits.engine import devices, play, schedule
 
 
 def test_a_small_budget_splits_the_work_and_changes_nothing(compilations, batches):
@@ -35,6 +36,45 @@ def test_a_grid_too_large_for_one_seed_is_split_too():
             for memory in (None, 80_000)
         )
     )
+
+
+class Wasteful(jb.Rule):
+    """Its state is tiny, and each score takes a million numbers on the way."""
+
+    def score(self, node, key, turn):
+        return jnp.sort(jnp.sin(jnp.arange(1e6, dtype="float32") + node.count))[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "policy", "is_cpu"),
+    [
+        (E.shared_linear(np.eye(10_000, 8), np.ones(8)), P.oful(), False),
+        (E.bernoulli([0.2, 0.8]), Wasteful(), True),
+    ],
+    ids=["as on a GPU", "on a CPU"],
+)
+def test_the_temporaries_of_a_program_fit_the_budget(env, policy, is_cpu, monkeypatch):
+    def run(memory):
+        chosen = {"large": policy, "small": P.uniform()}
+        seeds = 4 if is_cpu else 48
+        return jb.simulate(env, chosen, horizon=2, seeds=seeds, record=1, memory=memory)
+
+    def spy(works, n_threads, folder):
+        calls = [work.compiled.executable.call.memory_analysis() for work in works]
+        peaks.append(n_threads * max(call.temp_size_in_bytes for call in calls))
+        return schedule.Scheduler(works, n_threads, folder)
+
+    hardware, peaks = devices.find()._replace(is_cpu=is_cpu, threads=2 if is_cpu else 1), []
+    monkeypatch.setattr(devices, "find", lambda _: hardware)
+    monkeypatch.setattr(play, "Scheduler", spy)
+    whole = run("20GB")
+    budget = peaks.pop() * 2 // 5
+    assert_same_runs(whole, run(budget))
+    assert max(peaks) <= budget
+    if is_cpu:
+        with pytest.raises(ValueError, match="one run of 'large' needs about"):
+            run(budget // 4)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from . import networks
 from .networks import MakeModel, Model
 
 _MOST_ROWS = 2**24
-_LARGEST_MINIBATCH = 2**14  # the memory budget does not count its activations
+_LARGEST_MINIBATCH = 2**14
 
 
 class Buffer(NamedTuple):
