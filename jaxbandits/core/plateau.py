@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..numerics.arrays import at, stored
+from ..numerics.arrays import at, unfused
 from ..numerics.binomial import binomial
 from ..numerics.draws import normal, normal_of, uniform_of
 
@@ -32,12 +32,12 @@ class Plateau(NamedTuple):
         count = pulls.astype(jnp.float32)
         if self.sd is None:
             return (uniform_of(bits) < noise / count).astype(jnp.float32)
-        # Products are stored, or some forms of the loop would round them with the sum.
-        return noise / count + stored(at(self.sd, arm) * jnp.sqrt(1 - 1 / count) * normal_of(bits))
+        # Products are unfused, or some forms of the loop would round them with the sum.
+        return noise / count + unfused(at(self.sd, arm) * jnp.sqrt(1 - 1 / count) * normal_of(bits))
 
     def totals(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
-        return noise if self.sd is None else stored(pulls.astype(jnp.float32) * self.means) + noise
+        return noise if self.sd is None else unfused(pulls.astype(jnp.float32) * self.means) + noise
 
     def realized_regrets(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
         each = self.best if self.sd is None else self.gaps
-        return stored(pulls.astype(jnp.float32) * each) - noise
+        return unfused(pulls.astype(jnp.float32) * each) - noise

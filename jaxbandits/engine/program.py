@@ -16,7 +16,7 @@ from ..loop import driver
 from ..loop.driver import Progress
 from ..loop.record import Journal
 from ..numerics import mending
-from ..numerics.arrays import choose, n_bytes
+from ..numerics.arrays import n_bytes, tree_where
 from ..numerics.lanes import Varying, over_lanes
 from .devices import Hardware
 from .template import Template
@@ -146,7 +146,7 @@ class Program(NamedTuple):
         inputs = jax.tree.unflatten(jax.tree.structure(self.template.shapes), leaves)
         run = self.template.run(inputs)._replace(unroll=self._unroll())
         fresh = driver.begin(run)
-        progress = _typed(choose(item.first_segment == 0, _plain(fresh), paused), fresh)
+        progress = _typed(tree_where(item.first_segment == 0, _plain(fresh), paused), fresh)
         progress = driver.advance(run, progress, item.first_segment, item.stop_segment)
         return _plain(progress), progress.journal
 

@@ -13,7 +13,7 @@ from ..core.checks import NEVER
 from ..core.plateau import Plateau
 from ..core.problem import Problem
 from ..numerics.argmax import maximum
-from ..numerics.arrays import at, stored
+from ..numerics.arrays import at, unfused
 from ..numerics.bits import shifted, threefry
 from ..numerics.draws import normal, uniform
 from ..numerics.sums import MOST_UNROLLED, dot
@@ -125,7 +125,7 @@ class LinearArms(Arms):
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> Any:
         context_key = shifted(key, 1, 0)
         if self.pool is None:
-            context = stored(normal(context_key, (len(self.theta),)))
+            context = unfused(normal(context_key, (len(self.theta),)))
         else:
             context = at(self.pool, _index(context_key, self.pool.shape[1]))
         draw = uniform(key) if self.sd is None else normal(key)
@@ -159,7 +159,7 @@ class LinearArms(Arms):
         def improve(step: Array, best: Array) -> Array:
             for offset in range(_ARMS_A_STEP):
                 arm = jnp.minimum(step * _ARMS_A_STEP + offset, problem.n_real - 1)
-                mean = dot(stored(at(self.theta, arm)), features)
+                mean = dot(unfused(at(self.theta, arm)), features)
                 best = jnp.where(mean > best, mean, best)
             return best
 

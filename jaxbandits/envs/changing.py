@@ -14,7 +14,7 @@ from ..core.instance import Environment
 from ..core.plateau import Plateau
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
-from ..numerics.arrays import at, stored
+from ..numerics.arrays import at, unfused
 from ..numerics.bits import shifted
 from ..numerics.draws import normal, uniform
 from .fixed import Fixed, fixed
@@ -78,8 +78,8 @@ class DriftingArms(Arms):
 
     def pull(self, world: Array, drawn: Any, scene: Scene, arm: Array) -> tuple[Array, Outcome]:
         draw, key = drawn
-        reward = (draw < stored(at(world, arm))).astype(jnp.float32)
-        moved = jnp.abs(world + self.steps * stored(normal(key, world.shape)))
+        reward = (draw < unfused(at(world, arm))).astype(jnp.float32)
+        moved = jnp.abs(world + self.steps * unfused(normal(key, world.shape)))
         moved -= 2 * jnp.floor(moved / 2)
         return jnp.minimum(moved, 2 - moved), Outcome(reward)
 

@@ -13,7 +13,7 @@ from ..core.instance import Instance
 from ..core.observations import Feedback, Obs
 from ..core.policy import Policy
 from ..core.problem import Problem
-from ..numerics.arrays import choose, stored, when
+from ..numerics.arrays import tree_where, unfused, when
 from . import randomness
 from .queues import Letter, Queue, queue_for
 
@@ -62,7 +62,7 @@ class Actor(NamedTuple):
 
     def choose(self, state: Any, key: PRNGKeyArray, obs: Obs) -> tuple[Any, Choice]:
         state, choice = self.seating.choose(self.policy, state, key, obs)
-        return state, choice._replace(action=stored(choice.action))
+        return state, choice._replace(action=unfused(choice.action))
 
     def hear(
         self, before: Any, state: Any, inbox: Inbox, letter: Letter, outcome: Outcome
@@ -73,7 +73,7 @@ class Actor(NamedTuple):
         """
         if outcome.happened is None:
             return self._post(state, inbox, letter, outcome.delay)
-        kept = choose(outcome.happened, state, before), inbox
+        kept = tree_where(outcome.happened, state, before), inbox
         return when(outcome.happened, lambda x: self._post(x[0], x[1], letter, outcome.delay), kept)
 
     def learn(self, state: Any, letter: Letter) -> Any:

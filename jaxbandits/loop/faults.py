@@ -11,7 +11,7 @@ from ..core.arms import Laws
 from ..core.choice import NO_ACTION
 from ..core.problem import Problem
 from ..core.signals import MEANINGS
-from ..numerics.arrays import at, choose, stored
+from ..numerics.arrays import at, tree_where, unfused
 from .round import Step
 
 _ROUNDING = 1e-5  # of a sum in float32
@@ -36,7 +36,7 @@ class Fault(NamedTuple):
         return cls(jnp.where(happens, round + 1, 0), jnp.int32(code), jnp.float32(0))
 
     def or_else(self, later: "Fault") -> "Fault":
-        return choose(self.round == 0, later, self)
+        return tree_where(self.round == 0, later, self)
 
     def explain(self, problem: Problem) -> str:
         """Say what the policy did or met. The arguments are on the host."""
@@ -83,6 +83,6 @@ def first_fault(steps: Step, rounds: Array, problem: Problem, horizon: int) -> F
         )
     sound &= jnp.isfinite(steps.realized_regret)
     size = len(rounds)
-    first = stored(jnp.where(sound | (rounds >= horizon), size, lax.iota(jnp.int32, size))).min()
+    first = unfused(jnp.where(sound | (rounds >= horizon), size, lax.iota(jnp.int32, size))).min()
     round, action, reward = at((rounds + 1, actions, rewards), first)
     return Fault(jnp.where(first < size, round, 0), action, reward)

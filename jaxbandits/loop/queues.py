@@ -10,7 +10,7 @@ from jaxtyping import Array, Int
 
 from ..core.choice import Note
 from ..core.observations import Feedback
-from ..numerics.arrays import at, put, repeated, stored
+from ..numerics.arrays import at, put, repeated, unfused
 
 _NONE = -1
 
@@ -40,7 +40,7 @@ class InOrder(NamedTuple):
         """Have each letter read that is due at the end of this round."""
 
         def read_next(origin: Array, value: Any) -> Any:
-            feedback, notes = stored(at(self.ring, origin % timing.backlog))
+            feedback, notes = unfused(at(self.ring, origin % timing.backlog))
             # Worked out, and not read from the ring, the round is seen to be the same in all lanes.
             return read(value, Letter(dataclasses.replace(feedback, round=origin), notes))
 
@@ -70,8 +70,8 @@ class Overtaking(NamedTuple):
         if timing.batch is not None:
             due += timing.batch - 1 - due % timing.batch
         # The lists have one place more than the ring, for writes that are not wanted.
-        own, due = round % size, stored(jnp.where(delay <= timing.longest, due % size, size))
-        first, last = stored(at((self.first, self.last), due))
+        own, due = round % size, unfused(jnp.where(delay <= timing.longest, due % size, size))
+        first, last = unfused(at((self.first, self.last), due))
         is_linked = (first != _NONE) & (due < size)
         return self._replace(
             ring=put(self.ring, own, letter),
@@ -84,11 +84,11 @@ class Overtaking(NamedTuple):
         """Have each letter read that is due at the end of this round."""
 
         def read_next(loop: tuple[Array, Array, Any]) -> tuple[Array, Array, Any]:
-            letter, following = stored((at(self.ring, loop[0]), at(self.following, loop[0])))
+            letter, following = unfused((at(self.ring, loop[0]), at(self.following, loop[0])))
             return following, loop[1] + 1, read(loop[2], letter)
 
         now = round % timing.backlog
-        start = stored(at(self.first, now)), self.n_delivered, value
+        start = unfused(at(self.first, now)), self.n_delivered, value
         emptied, count, value = lax.while_loop(lambda x: x[0] != _NONE, read_next, start)
         return self._replace(first=put(self.first, now, emptied), n_delivered=count), value
 

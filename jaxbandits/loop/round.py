@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ..core.arms import Arms, Scene, with_regret
 from ..core.observations import Feedback
 from ..core.signals import signal
-from ..numerics.arrays import stored
+from ..numerics.arrays import unfused
 from ..numerics.sums import Sum
 from .actor import Actor, letter_of
 from .randomness import Draws
@@ -72,7 +72,7 @@ def play(actor: Actor, arms: Arms, carry: Carry, draws: Draws) -> tuple[Carry, S
     # The environment pays and moves on. A faulty action is reported, and not followed.
     action, arm = choice.action, jnp.clip(choice.action, 0, actor.problem.n_real - 1)
     world, outcome = arms.pull(carry.world, draws.for_pull, scene, arm)
-    outcome = stored(with_regret(outcome, scene, arm))
+    outcome = unfused(with_regret(outcome, scene, arm))
     if actor.problem._has_own_delays:
         action = jnp.where(outcome.delay < 0, _BAD_DELAY, action)
 

@@ -15,7 +15,7 @@ from ..core.observations import Obs
 from ..core.plateau import Plateau
 from ..core.signals import signal
 from ..numerics.argmax import NAN_SCORE
-from ..numerics.arrays import at, choose, put, revise, stored, when
+from ..numerics.arrays import at, put, revise, tree_where, unfused, when
 from ..numerics.binomial import binomial
 from ..numerics.bits import derived, shifted
 from ..numerics.draws import uniform_of
@@ -76,7 +76,7 @@ class Stretches(Span):
 
         def so_far(deal: _Deal, is_over: Array) -> _Pulls:
             dealt = _Pulls(whole.counts - deal.rest.counts, whole.noise - deal.rest.noise)
-            return choose(is_over, whole, dealt)
+            return tree_where(is_over, whole, dealt)
 
         def read(deal: _Deal, round: Array) -> tuple[_Deal, Step, Any]:
             is_dealt = (round < end) | ("action" in recording.series)
@@ -86,14 +86,14 @@ class Stretches(Span):
             totals = _counted(carry.totals, so_far(deal, round == end), plateau)
             rewards = plateau.totals(jnp.int32(1), jnp.full_like(plateau.means, deal.noise))
             step = totals.step(deal.arm, at(rewards, deal.arm), None)
-            return deal, step, choose(round == end, state, carry.state)
+            return deal, step, tree_where(round == end, state, carry.state)
 
         def tally(before: Tally, deal: _Deal) -> Tally:
             pulls = so_far(deal, end <= recording.horizon)
             return before.plus(pulls.counts, plateau.totals(*pulls))
 
         after = Carry(
-            choose(end <= recording.horizon, state, carry.state),
+            tree_where(end <= recording.horizon, state, carry.state),
             carry.world,
             backlog._replace(shares=shares),
             _counted(carry.totals, whole, plateau),
@@ -123,7 +123,7 @@ class Stretches(Span):
         obs = Obs(round, None, None, problem, pending=round - self._timing.known(round))  # type: ignore[arg-type]
         return when(
             round % self._timing.batch == 0,
-            lambda _: stored(policy.batch_shares(carry.state, obs)),
+            lambda _: unfused(policy.batch_shares(carry.state, obs)),
             carry.inbox.shares,
         )
 
@@ -137,7 +137,7 @@ class Stretches(Span):
         waiting = revise(waiting, posted, lambda old: [old[0] + pulls.counts, old[1] + totals])
 
         def learn(loop: tuple[Any, Any]) -> tuple[Any, Any]:
-            counts, totals = stored(at(loop[1], due))
+            counts, totals = unfused(at(loop[1], due))
             return policy.learn_in_bulk(loop[0], counts, totals, problem), put(loop[1], due, [0, 0])
 
         state, waiting = when(end % batch == 0, learn, (carry.state, waiting))
@@ -154,11 +154,11 @@ def _drawn(
 
     later = lax.scan(add_later, jnp.float32(0), shares, reverse=True)[1]
     # The last arm takes the rest by name, since x / x need not be 1 on a GPU.
-    parts = stored(jnp.where(later > shares, shares / later, (shares > 0).astype(jnp.float32)))
+    parts = unfused(jnp.where(later > shares, shares / later, (shares > 0).astype(jnp.float32)))
 
     def draw(arm: Array, loop: tuple[Array, Any]) -> tuple[Array, Any]:
-        count = stored(binomial(shifted(key, 1, arm), length - loop[0], at(parts, arm)))
-        pulls = _Pulls(count, stored(plateau.noise(shifted(key, 2, arm), arm, count)))
+        count = unfused(binomial(shifted(key, 1, arm), length - loop[0], at(parts, arm)))
+        pulls = _Pulls(count, unfused(plateau.noise(shifted(key, 2, arm), arm, count)))
         return loop[0] + count, put(loop[1], arm, (pulls, loop[0] + count))
 
     none = _Pulls(jnp.zeros_like(shares, jnp.int32), jnp.zeros_like(shares))
@@ -168,19 +168,19 @@ def _drawn(
 
 def _dealt(deal: _Deal, key: PRNGKeyArray, plateau: Plateau, end: Array) -> _Deal:
     n_left = end - deal.round
-    for_arm, for_noise = stored(derived(key, 0, deal.round))
+    for_arm, for_noise = unfused(derived(key, 0, deal.round))
     place = (uniform_of(for_arm) * n_left.astype(jnp.float32)).astype(jnp.int32)
-    is_passed = deal.ends <= stored(jnp.minimum(place, n_left - 1))
-    arm = stored(is_passed.sum(dtype=jnp.int32))
-    own = stored(at(deal.rest, arm))
-    noise = stored(plateau.noise_of_one(for_noise, arm, *own))
+    is_passed = deal.ends <= unfused(jnp.minimum(place, n_left - 1))
+    arm = unfused(is_passed.sum(dtype=jnp.int32))
+    own = unfused(at(deal.rest, arm))
+    noise = unfused(plateau.noise_of_one(for_noise, arm, *own))
     rest = put(deal.rest, arm, _Pulls(own.counts - 1, own.noise - noise))
     return _Deal(deal.round + 1, rest, deal.ends - (~is_passed).astype(jnp.int32), arm, noise)
 
 
 def _counted(totals: Totals, pulls: _Pulls, plateau: Plateau) -> Totals:
     return totals.plus(
-        folded_sum(stored(pulls.counts.astype(jnp.float32) * plateau.gaps)),
+        folded_sum(unfused(pulls.counts.astype(jnp.float32) * plateau.gaps)),
         folded_sum(plateau.realized_regrets(*pulls)),
         jnp.where(plateau.gaps == 0, pulls.counts, 0).sum(dtype=jnp.int32),
     )

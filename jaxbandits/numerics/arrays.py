@@ -73,9 +73,9 @@ def put(arrays: PyTree, index: ArrayLike, values: PyTree) -> Any:
 def revise(arrays: PyTree, index: ArrayLike, change: Callable[[Any], Any]) -> Any:
     """Set `x[..., index] = change(x[..., index])` over all leaves at once.
 
-    The old values are stored first: a write that still read the arrays would force a copy of them.
+    The old values are set aside first: a write that still read the arrays would copy them all.
     """
-    return put(arrays, index, change(stored(at(arrays, index))))
+    return put(arrays, index, change(unfused(at(arrays, index))))
 
 
 def repeated(values: PyTree, size: int) -> Any:
@@ -89,7 +89,7 @@ def padded(array: Array, extra: int, value: int = 0) -> Array:
     return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, extra)], constant_values=value)
 
 
-def choose(condition: ArrayLike, if_true: PyTree, if_false: PyTree) -> Any:
+def tree_where(condition: ArrayLike, if_true: PyTree, if_false: PyTree) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
@@ -125,13 +125,13 @@ def n_bytes(arrays: PyTree) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(arrays))
 
 
-def paired(first: Array, second: Array) -> Array:
+def packed(first: Array, second: Array) -> Array:
     """Pack two 32-bit arrays as one, since XLA would run their loop again for a second result."""
     return lax.complex(first.view(jnp.float32), second.view(jnp.float32))
 
 
-def unpaired(both: Array, first: Any, second: Any) -> tuple[Array, Array]:
-    """Unpack what `paired` packed, as arrays of the dtypes `first` and `second`."""
+def unpacked(both: Array, first: Any, second: Any) -> tuple[Array, Array]:
+    """Unpack what `packed` joined, as arrays of the dtypes `first` and `second`."""
     return lax.real(both).view(first), lax.imag(both).view(second)
 
 
@@ -146,7 +146,7 @@ def when(condition: ArrayLike, change: Callable[[Any], Any], values: PyTree) -> 
 
 
 @jit
-def stored(values: PyTree) -> Any:
+def unfused(values: PyTree) -> Any:
     """Return the same values, written to memory before anything reads them.
 
     XLA for CPU would otherwise fuse their producer into each reader: that repeats its work, and

@@ -17,7 +17,7 @@ from jax import lax
 from jaxtyping import Array
 
 from . import jaxprs
-from .arrays import stored
+from .arrays import unfused
 from .experimental import JaxprEqn
 
 _MOST_WRITTEN_OUT = 40  # elements of a reduction, or places to read from
@@ -36,8 +36,8 @@ class Lanes(NamedTuple):
     count: int  # type: ignore[assignment]
     is_cpu: bool
 
-    def stored(self, arrays: Any) -> Any:
-        return stored(arrays) if self.is_cpu else arrays
+    def unfused(self, arrays: Any) -> Any:
+        return unfused(arrays) if self.is_cpu else arrays
 
 
 def spread(value: Any, n_lanes: int, shape: Sequence[int] | None = None) -> Array:
@@ -70,7 +70,7 @@ def apply(equation: JaxprEqn, args: list[Any], lanes: Lanes) -> list[Any]:
         (result,) = bind(*(spread(x, n_lanes, shape) for x in args))
     elif name in _REDUCTIONS and len(params["axes"]) == 1:
         result = _reduce(_REDUCTIONS[name], args[0].array, params["axes"][0])
-        result = lanes.stored(result)
+        result = lanes.unfused(result)
     elif name == "reduce" and not any(isinstance(x, Varying) for x in args[len(args) // 2 :]):
         operands, starts = args[: len(args) // 2], args[len(args) // 2 :]
         return list(map(Varying, bind(*(spread(x, n_lanes) for x in operands), *starts)))
@@ -245,6 +245,6 @@ def _blend(mask: Array, new: Array, old: Array, lanes: Lanes) -> Array:
     """Select by bit operations, since LLVM would use masked stores, which AMD does slowly."""
     if not lanes.is_cpu or old.dtype not in (np.float32, np.int32, np.uint32):
         return lax.select(mask, new, old)
-    ones = stored(lax.neg(mask.astype(np.int32)))
+    ones = unfused(lax.neg(mask.astype(np.int32)))
     new, before = (lax.bitcast_convert_type(x, np.int32) for x in (new, old))
     return lax.bitcast_convert_type(before ^ ((before ^ new) & ones), old.dtype)

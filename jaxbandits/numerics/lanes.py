@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from . import jaxprs, lane_rules, mending
-from .arrays import stored
+from .arrays import unfused
 from .experimental import JaxprEqn, Literal
 from .jaxprs import Jaxpr
 from .lane_rules import Lanes, Varying, spread
@@ -28,7 +28,7 @@ Flags = list[bool]  # for each value, whether it varies between lanes
 def over_lanes(function: Callable[..., Any], n_lanes: int, *args: PyTree, is_cpu: bool) -> Any:
     """Call `function` in each lane. `Varying` leaves, and all results, have their lanes last.
 
-    On a GPU each stored value and each pass of a loop costs a kernel. So there `stored` is ignored,
+    On a GPU each unfused value and each pass of a loop costs a kernel. So there all may be fused,
     and short loops are written out.
     """
     values, structure = jax.tree.flatten(args)
@@ -73,8 +73,8 @@ class _Walk:
         name, varies = equation.primitive.name, any(_flags(args))
         if varies and _is_call_of(equation, in_any_lane):
             return [args[0].array.any()]
-        if _is_call_of(equation, stored):
-            return _wrapped(self._lanes.stored(_arrays(args)), _flags(args))
+        if _is_call_of(equation, unfused):
+            return _wrapped(self._lanes.unfused(_arrays(args)), _flags(args))
         if (inner := _inlined(equation, self._lanes.is_cpu)) is not None and (
             varies or name != "jit"
         ):

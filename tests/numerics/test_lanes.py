@@ -8,7 +8,7 @@ from jax import lax
 from support import LATENT, assert_same_runs
 
 import jaxbandits as jb
-from jaxbandits.numerics.arrays import put, stored, when, window
+from jaxbandits.numerics.arrays import put, unfused, when, window
 from jaxbandits.numerics.lanes import Varying, in_any_lane, over_lanes
 
 P = jb.policies
@@ -30,7 +30,7 @@ FUNCTIONS = [
     lambda x, i, s: lax.scan(lambda c, row: ((c[1], c[0] + row), c[0]), (s[0], s[1]), x),
     lambda x, i, s: lax.switch(i, [lambda: x, lambda: s, lambda: x - s]),
     lambda x, i, s: (lax.cond(s[0, 0] > 0, lambda: x, lambda: s), when(i > 2, jnp.negative, x)),
-    lambda x, i, s: (jax.nn.relu(x), stored((x, s)), jnp.sort(x), x @ s.T, x.view(jnp.uint8)),
+    lambda x, i, s: (jax.nn.relu(x), unfused((x, s)), jnp.sort(x), x @ s.T, x.view(jnp.uint8)),
     lambda x, i, s: jax.random.normal(jax.random.fold_in(jax.random.key(0), i), (3,)),
     # Loops with a test for each row, of which there are as many as lanes.
     lambda x, i, s: jax.vmap(lambda n: root_above(9 * n * n, 1.0))(x[0, :8]),

@@ -11,7 +11,7 @@ from ...core.arms import Arms
 from ...loop.actor import Actor
 from ...loop.record import Findings
 from ...loop.round import Event
-from ...numerics.arrays import choose, stored
+from ...numerics.arrays import tree_where, unfused
 from ...numerics.sums import Sum
 from .matches import error_of_mean
 from .verdict import Ending, Verdict
@@ -55,7 +55,7 @@ class Estimates(Findings):
         played = lax.iota(jnp.int32, problem.n_arms) == event.feedback.action
         miss = jnp.where(played, event.feedback.reward - truth, 0)
         guess, can_guess = self._guess(truth, problem.reward_range)
-        score = stored(guess + jnp.where(played, (miss - guess) / chances, 0))
+        score = unfused(guess + jnp.where(played, (miss - guess) / chances, 0))
         hh = jnp.where(can_guess, chances, 0)
         terms = {
             "n": played.astype(jnp.float32),
@@ -72,7 +72,7 @@ class Estimates(Findings):
         return Estimates(
             self.ending.after(event, actor),
             jnp.where(problem.available, truth, jnp.nan),
-            choose(self.ending.is_past, self.sums, sums),
+            tree_where(self.ending.is_past, self.sums, sums),
         )
 
     def _guess(self, truth: Array, reward_range: Array) -> tuple[Array, Array]:
@@ -86,7 +86,7 @@ class Estimates(Findings):
         pooled = (misses + counts * truth).sum() / jnp.maximum(rounds, 1)
         pooled = jnp.where((rounds == 0) & jnp.isfinite(middle), middle, pooled)
         guess = jnp.where(counts > 0, misses / jnp.maximum(counts, 1), pooled - truth)
-        return stored(guess), (rounds > 0) | jnp.isfinite(middle)
+        return unfused(guess), (rounds > 0) | jnp.isfinite(middle)
 
     def is_complete(self) -> Array:
         return self.ending.is_past

@@ -11,7 +11,7 @@ from ...envs.logged import LoggedArms
 from ...loop.actor import Actor
 from ...loop.record import Findings
 from ...loop.round import Event
-from ...numerics.arrays import choose
+from ...numerics.arrays import tree_where
 from ...numerics.sums import Sum
 
 
@@ -38,7 +38,7 @@ class Matches(Findings):
         centre, reward = arms.centre, event.feedback.reward
         squares = self.squares.plus((reward - centre) ** 2)
         kept = Matches(self.count + 1, self.total.plus(reward), centre, squares)
-        return choose(event.feedback.valid, kept, self)
+        return tree_where(event.feedback.valid, kept, self)
 
     def variables(self) -> dict[str, Any]:
         count = np.where(self.count > 0, self.count, np.nan)

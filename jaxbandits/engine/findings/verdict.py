@@ -13,7 +13,7 @@ from ...loop.actor import Actor
 from ...loop.record import Findings
 from ...loop.round import Event
 from ...numerics.argmax import argmax, maximum
-from ...numerics.arrays import at, choose, revise, stored, when
+from ...numerics.arrays import at, revise, tree_where, unfused, when
 from ...numerics.bits import shifted
 from ...numerics.statics import thawed
 from ...numerics.sums import Sum
@@ -37,7 +37,7 @@ class Ending(eqx.Module):
         rounds, named = event.round + 1, named_in(event, actor)
         is_last = rounds == actor.problem.horizon
         stopped = is_last if named is None else named != UNDECIDED
-        return choose(~self.is_past & (stopped | is_last), Ending(rounds, stopped), self)
+        return tree_where(~self.is_past & (stopped | is_last), Ending(rounds, stopped), self)
 
 
 def named_in(event: Event, actor: Actor) -> Array | None:
@@ -72,12 +72,12 @@ class Verdict(Findings):
             event.feedback.action,
             lambda own: (own[0] + 1, own[1].plus(event.feedback.reward)),
         )
-        named, ending = named_in(event, actor), stored(self.ending.after(event, actor))
+        named, ending = named_in(event, actor), unfused(self.ending.after(event, actor))
 
         def conclude(_: Any) -> tuple[Array, Array]:
             means = totals.value / jnp.maximum(pulls, 1).astype(jnp.float32)
             arm = argmax(shifted(event.key, -1, 0), means, pulls > 0)
-            arm = stored(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
+            arm = unfused(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
             means = ranking(event.scene)
             return arm, maximum(means, actor.problem.available) - at(means, arm)
 

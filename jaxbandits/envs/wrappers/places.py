@@ -12,7 +12,7 @@ from ...core.observations import Feedback, Obs, key_of_place
 from ...core.policy import Policy
 from ...core.problem import Problem
 from ...core.signals import signal
-from ...numerics.arrays import stored, when
+from ...numerics.arrays import unfused, when
 
 MOST_UNROLLED = 4  # written out, the places of a slate share their scores
 
@@ -40,7 +40,7 @@ class Places(Seating):
             if problem.sleeps:
                 arm = jnp.where(arm == NO_ACTION, _LEFT_EMPTY, arm)
                 arm = jnp.where(unshown.any(), arm, NO_ACTION)
-            arm = stored(arm)
+            arm = unfused(arm)
             unshown &= lax.iota(jnp.int32, problem.n_arms) != arm
             return (state, unshown), (arm, choice.probability)
 

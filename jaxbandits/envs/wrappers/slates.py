@@ -17,7 +17,7 @@ from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics import mending
 from ...numerics.argmax import maximum
-from ...numerics.arrays import at, choose, stored
+from ...numerics.arrays import at, tree_where, unfused
 from ...numerics.bits import shifted
 from ...numerics.draws import uniform
 from ..arms import Stationary
@@ -62,8 +62,8 @@ class SlateArms(_SeveralArms):
             paid: Any = with_regret(self.inner.pull(world, draw, scene, own)[1], scene, own)
             return None, (paid.reward, at(means, own), paid.realized_regret - paid.regret)
 
-        paid = stored(lax.scan(pay, None, (arm, drawn[1]), unroll=size <= MOST_UNROLLED)[1])
-        rewards, shown, shortfalls = paid if filled is None else choose(filled, paid, (0, 0, 0))
+        paid = unfused(lax.scan(pay, None, (arm, drawn[1]), unroll=size <= MOST_UNROLLED)[1])
+        rewards, shown, shortfalls = paid if filled is None else tree_where(filled, paid, (0, 0, 0))
         best = _highest(means, scene, size).sum() if self.best is None else self.best
         gap = _gap(best, shown.sum(), size * jnp.abs(shown).sum())
         after, first = self.inner.pull(world, drawn[0], scene, arm[0])
@@ -86,7 +86,7 @@ class CascadeArms(_SeveralArms):
 
         def read(goes_on: Array, place: tuple[Array, Array, Any]) -> tuple[Array, Any]:
             own, draw, is_filled = place
-            mean = stored(at(scene.means, own))
+            mean = unfused(at(scene.means, own))
             mean = mean if is_filled is None else jnp.where(is_filled, mean, 0)
             click = goes_on & (draw < mean)
             return goes_on & ~click, (click.astype(jnp.float32), goes_on, mean)
@@ -112,11 +112,11 @@ class CascadeArms(_SeveralArms):
 def _highest(values: Float[Array, " arm"], scene: Scene, size: int) -> Float[Array, " place"]:
     """Take the highest available values, or 0, one by one, since a sort would leave the kernel."""
     arms = lax.iota(jnp.int32, len(values))
-    values = stored(values)
+    values = unfused(values)
 
     def take(left: Array, _: None) -> tuple[Array, Array]:
-        top = stored(maximum(values, left))
-        first = stored(jnp.where(left & (values == top), arms, len(values))).min()
+        top = unfused(maximum(values, left))
+        first = unfused(jnp.where(left & (values == top), arms, len(values))).min()
         return left & (arms != first), jnp.where(first < len(values), top, 0)
 
     available = jnp.ones(len(values), bool) if scene.available is None else scene.available

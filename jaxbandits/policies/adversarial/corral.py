@@ -19,7 +19,7 @@ from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import Label, Sweep, over_sweeps
 from ...core.wrapper import Stepper, as_policy
-from ...numerics.arrays import at, choose, put, stored, when
+from ...numerics.arrays import at, put, tree_where, unfused, when
 from ...numerics.bits import derived, key_of
 from ...numerics.statics import frozen, thawed
 from ...numerics.sums import Sum, folded_sum
@@ -42,11 +42,11 @@ class _Trust(NamedTuple):
 
     def after(self, losses: Float[Array, " member"], horizon: int) -> "_Trust":
         raised = self.inverses.plus(self.rates * losses)
-        inverses = raised.plus(-self.rates * _normaliser(stored(raised.value), self.rates))
-        moved = self._replace(inverses=stored(inverses))
+        inverses = raised.plus(-self.rates * _normaliser(unfused(raised.value), self.rates))
+        moved = self._replace(inverses=unfused(inverses))
         is_rarer = (rarity := 1 / moved.shares(horizon)) > self.thresholds
         faster = self.rates * math.exp(1 / math.log(max(horizon, 2)))
-        return choose(is_rarer, moved._replace(rates=faster, thresholds=2 * rarity), moved)
+        return tree_where(is_rarer, moved._replace(rates=faster, thresholds=2 * rarity), moved)
 
 
 def _normaliser(inverses: Array, rates: Array) -> Array:
@@ -56,9 +56,9 @@ def _normaliser(inverses: Array, rates: Array) -> Array:
     """
 
     def improve(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        chances = stored(1 / (inverses - rates * loop[0]))
+        chances = unfused(1 / (inverses - rates * loop[0]))
         total, slope = folded_sum(chances), folded_sum(rates * chances * chances)
-        better = stored(loop[0] - (total - 1) * total / slope)
+        better = unfused(loop[0] - (total - 1) * total / slope)
         return better, (total - 1 > _LAST_ERROR) & (better < loop[0])
 
     start = ((inverses - 1) / rates).min(), jnp.bool_(True)
@@ -109,8 +109,8 @@ class Corral(Policy):
 
     def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> tuple[_State, Array]:
         shares = state.trust.shares(obs.problem.horizon)
-        chosen, share = stored(sample(key_of(*derived(key, _OWN, 0)), shares))
-        turns, outcomes = stored(at((state.turns, state.outcomes), chosen))
+        chosen, share = unfused(sample(key_of(*derived(key, _OWN, 0)), shares))
+        turns, outcomes = unfused(at((state.turns, state.outcomes), chosen))
         own_obs = dataclasses.replace(obs, round=turns, pending=turns - outcomes)
         own_key = key_of(*derived(key, _MEMBERS, 0))
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ...core import returns
 from ...core.observations import Obs
 from ...core.policy import Policy
-from ...numerics.arrays import revise, stored
+from ...numerics.arrays import revise, unfused
 from ...numerics.bits import derived, key_of
 from ...numerics.statics import frozen
 
@@ -31,7 +31,7 @@ def with_chances(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream
     shares, so that weighting by them adds noise but no bias.
     """
     after, action, probability = returns.selected(policy.select(state, key, obs))
-    action = stored(action)
+    action = unfused(action)
     if (exact := policy.chances_behind(after)) is not None:
         return Weighed(after, action, probability, exact, True)
     if (exact := policy.known_chances(frozen(state), obs)) is not None:
@@ -39,7 +39,7 @@ def with_chances(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream
 
     def count_one(draw: Array, counts: Array) -> Array:
         again = returns.selected(policy.select(state, key_of(*derived(key, stream, draw)), obs))
-        return revise(counts, jnp.maximum(stored(again[1]), 0), lambda count: count + 1)
+        return revise(counts, jnp.maximum(unfused(again[1]), 0), lambda count: count + 1)
 
     first = (lax.iota(jnp.int32, obs.problem.n_arms) == action).astype(jnp.float32)
     counts = lax.fori_loop(1, DRAWS, count_one, first)

@@ -14,7 +14,7 @@ from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import argmax
-from ...numerics.arrays import at, stored, when
+from ...numerics.arrays import at, unfused, when
 from ...numerics.bits import shifted
 from ...numerics.draws import beta_logit, uniform
 from ...numerics.elementary import log
@@ -135,22 +135,22 @@ class TopTwoThompson(Policy):
 
     def select(self, state: Samples, key: PRNGKeyArray, obs: Obs) -> tuple[Samples, Array]:
         wins = state.counts * rewards.to_unit(state.means, obs.problem)
-        a, b = stored((1 + wins, 1 + state.counts - wins))
+        a, b = unfused((1 + wins, 1 + state.counts - wins))
 
         def winner(draw: Array | int) -> Array:
             own = shifted(key, 0, draw)
-            return stored(argmax(own, beta_logit(own, a, b, below_one=False), obs.available))
+            return unfused(argmax(own, beta_logit(own, a, b, below_one=False), obs.available))
 
         def closest_rival(leader: Array) -> Array:
-            counts, means = stored((a + b, a / (a + b)))
-            best, n_best = stored(at((means, counts), leader))
+            counts, means = unfused((a + b, a / (a + b)))
+            best, n_best = unfused(at((means, counts), leader))
             proof = bernoulli_evidence(best, n_best, means, counts)
             others = obs.available & (lax.iota(jnp.int32, len(a)) != leader)
             return argmax(shifted(key, 0, -2), -proof, others)
 
         leader = winner(0)
         has_rival = obs.available.sum(dtype=jnp.int32) > 1
-        challenges = stored((uniform(shifted(key, 0, -1)) >= self.beta) & has_rival)
+        challenges = unfused((uniform(shifted(key, 0, -1)) >= self.beta) & has_rival)
         _, arm = lax.while_loop(
             lambda loop: challenges & (loop[1] == leader) & (loop[0] <= _MOST_REDRAWS),
             lambda loop: (loop[0] + 1, winner(loop[0])),

@@ -11,7 +11,7 @@ from ...core.nodes import Node
 from ...core.observations import Feedback
 from ...core.problem import Problem
 from ...numerics.argmax import maximum
-from ...numerics.arrays import revise, stored
+from ...numerics.arrays import revise, unfused
 from ...numerics.elementary import log
 from ...numerics.sums import Sum
 from .. import rewards
@@ -48,7 +48,7 @@ class Samples(NamedTuple):
             totals = own.totals.plus(feedback.reward)
             return Samples(own.pulls + 1, totals, own.squares.plus(square))
 
-        return stored(revise(self, feedback.action, add))
+        return unfused(revise(self, feedback.action, add))
 
 
 class Standing(NamedTuple):
@@ -61,8 +61,8 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, means: Array, available: Array) -> "Standing":
-        means, arms = stored(means), lax.iota(jnp.int32, len(means))
-        best = stored(maximum(means, available))
+        means, arms = unfused(means), lax.iota(jnp.int32, len(means))
+        best = unfused(maximum(means, available))
         is_leader = arms == jnp.where((means == best) & available, arms, 0).max()
         return cls(is_leader, available & ~is_leader, means, best)
 
@@ -111,7 +111,7 @@ class Meeting(NamedTuple):
         def divergence(step: Array) -> Array:
             return mean * _excess(step / mean) + rest * _excess(-step / rest)
 
-        return cls(stored(divergence(fall)), stored(divergence(-rise)), mean * rest)
+        return cls(unfused(divergence(fall)), unfused(divergence(-rise)), mean * rest)
 
 
 def _excess(z: Array) -> Array:

@@ -18,7 +18,7 @@ from ...core.sweeps import over_sweeps
 from ...core.tree import bucket
 from ...numerics import mending
 from ...numerics.argmax import NAN_SCORE
-from ...numerics.arrays import at, put, repeated, stored, when
+from ...numerics.arrays import at, put, repeated, unfused, when
 from ...numerics.sums import Sum
 from ..rule import Rule
 from ..rules.linear import LinearRule
@@ -120,7 +120,7 @@ class Discount(_Subtracting):
         def faded(row: Table) -> Table:
             if row.pulls.ndim:
                 return mending.vmap(faded, -1, -1)(row)
-            pulls = stored(jnp.where(gamma * row.pulls < _LEAST_COUNT, 0, gamma * row.pulls))
+            pulls = unfused(jnp.where(gamma * row.pulls < _LEAST_COUNT, 0, gamma * row.pulls))
             # The total loses the very share that the count lost, so rounding moves no mean.
             lost = (row.pulls - pulls) / jnp.maximum(row.pulls, _LEAST_COUNT)
             total = _within_range(row.total.plus(-lost * row.total.value), pulls, structure.problem)
@@ -196,7 +196,7 @@ class Window(_Subtracting):
         number, last = feedback.round if is_count else entered, self.capacity - 1
         ring = put(ring, number & last, _Pull(feedback.action, feedback.reward, feedback.context))
         # Read after the write, or XLA would copy the ring to keep the old one.
-        oldest = stored(at(ring, (number - self.size) & last))
+        oldest = unfused(at(ring, (number - self.size) & last))
         ledger = when(
             number >= self.size,
             lambda full: self._without(full, oldest, structure),
@@ -221,7 +221,7 @@ class Window(_Subtracting):
             return at(round_of, loop[1] % slots) <= rounds.heard - self.size
 
         def drop(loop: tuple[Ledger, Array]) -> tuple[Ledger, Array]:
-            oldest = stored(at(ring, loop[1] % slots))
+            oldest = unfused(at(ring, loop[1] % slots))
             return self._without(loop[0], oldest, structure), loop[1] + 1
 
         ledger, first = lax.while_loop(is_too_old, drop, (ledger._replace(memory=None), first))

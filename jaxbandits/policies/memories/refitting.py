@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from ...core.nodes import Node
 from ...core.problem import Problem
-from ...numerics.arrays import choose, stored
+from ...numerics.arrays import tree_where, unfused
 from ...numerics.sums import Sum
 from ..rules.linear import cut_into_rows
 
@@ -42,7 +42,7 @@ class Refitting(NamedTuple):
 
     def unlearn(self, node: Node, reward: Array, context: Array) -> _Refitted:
         rest = node.state.moments.plus(-_moments(reward, context))
-        return self._fitted(choose(node.count > 1, rest, Sum.zero(rest.value.shape)))
+        return self._fitted(tree_where(node.count > 1, rest, Sum.zero(rest.value.shape)))
 
     def _fitted(self, moments: Sum) -> _Refitted:
         """With B = LLᵀ, elimination turns [B, f, I] into [Lᵀ, L⁻¹f, L⁻¹].
@@ -54,9 +54,11 @@ class Refitting(NamedTuple):
         ridged = moments.value + self.ridge * jnp.eye(dim, dim + 1, dtype=jnp.float32)
 
         def eliminate(place: Array, rows: Array) -> Array:
-            row = stored(lax.dynamic_index_in_dim(rows, place, keepdims=False))
+            row = unfused(lax.dynamic_index_in_dim(rows, place, keepdims=False))
             pivot, diagonal = row[place], lax.dynamic_slice(ridged, (place, place), (1, 1))[0, 0]
-            row = stored(row / jnp.sqrt(jnp.where(pivot > _LEAST_PIVOT * diagonal, pivot, jnp.nan)))
+            row = unfused(
+                row / jnp.sqrt(jnp.where(pivot > _LEAST_PIVOT * diagonal, pivot, jnp.nan))
+            )
             below = jnp.where(places > place, row[:dim], 0)
             return jnp.where(
                 (places == place)[:, None], row[None], rows - below[:, None] * row[None]
@@ -68,5 +70,5 @@ class Refitting(NamedTuple):
 
 
 def _moments(reward: Array, context: Array) -> Array:
-    # Stored, so that what is taken away is rounded exactly as what was added.
-    return stored(context[:, None] * jnp.append(context, reward)[None])
+    # Unfused, so that what is taken away is rounded exactly as what was added.
+    return unfused(context[:, None] * jnp.append(context, reward)[None])

@@ -19,7 +19,7 @@ from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.argmax import argmax
-from ...numerics.arrays import at, choose, put, repeated, when
+from ...numerics.arrays import at, put, repeated, tree_where, when
 from ...numerics.bits import salt, shifted
 from ...numerics.draws import uniform
 from .. import rewards
@@ -90,7 +90,7 @@ class Restarts(Memory):
         ledger = structure.add(ledger._replace(memory=None), feedback)
         ledger, sums, since = when(has_changed, restart, (ledger, watch.sums, since))
         if rounds is not None and not self.local:
-            rounds = choose(has_changed, Rounds.none(), rounds)
+            rounds = tree_where(has_changed, Rounds.none(), rounds)
         return ledger._replace(memory=_Kept(watch._replace(sums=sums), fresh, since, rounds))
 
     def scored(

@@ -13,7 +13,7 @@ from ...core.policy import Policy
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...numerics import highest
-from ...numerics.arrays import stored
+from ...numerics.arrays import unfused
 from ...numerics.beta_tail import upper_quantile
 from ...numerics.draws import beta_logit, exact_beta_logit, normal
 from .. import priors, rewards
@@ -92,7 +92,7 @@ class GaussianThompson(Rule):
 
     def _integrated_chances(self, ledger: Ledger, obs: Obs) -> Array:
         arms = self._structure(obs.problem).arms_in_order(ledger)
-        mean, sd = stored(self._posterior(arms, self.prior, obs.problem))
+        mean, sd = unfused(self._posterior(arms, self.prior, obs.problem))
         scores = self._opening_first(arms, mean)
         is_sure = (obs.available & jnp.isinf(scores)).any() | (~obs.available | (sd == 0)).all()
         drawn = highest.of_normals(mean, jnp.where(is_sure, 1, sd), obs.available)

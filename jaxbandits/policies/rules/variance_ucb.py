@@ -6,7 +6,7 @@ from jaxtyping import Array, PRNGKeyArray
 from ...core.nodes import Node, Turn
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
-from ...numerics.arrays import choose
+from ...numerics.arrays import tree_where
 from ...numerics.sums import Sum
 from .. import rewards
 from ..rule import Rule
@@ -30,7 +30,7 @@ class _VarianceRule(Rule):
 
     def unlearn(self, node: Node, reward: Array, context: Array | None) -> Sum:
         share = jnp.square(reward - node.mean) * node.count / jnp.maximum(node.count - 1, 1)
-        return choose(node.count > 2, node.state.plus(-share), Sum.zero())
+        return tree_where(node.count > 2, node.state.plus(-share), Sum.zero())
 
 
 def _variance(node: Node) -> Array:

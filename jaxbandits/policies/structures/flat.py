@@ -18,7 +18,7 @@ from ...core.policy import started
 from ...core.problem import Problem
 from ...core.tree import bucket
 from ...numerics import mending
-from ...numerics.arrays import at, choose, padded, put, repeated, revise, stored, window
+from ...numerics.arrays import at, padded, put, repeated, revise, tree_where, unfused, window
 from ...numerics.bits import derived, key_of, salt, shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
@@ -221,7 +221,7 @@ class Structure:
         clock = parent.pulls if self.memory.forgets else obs.clock
         if ledger.clusters is not None:
             own = at(ledger.clusters, cluster)
-            parent, clock = choose(cluster == 0, (parent, clock), (own, own.pulls))
+            parent, clock = tree_where(cluster == 0, (parent, clock), (own, own.pulls))
         return Turn(
             clock.astype(jnp.float32),
             siblings.size.astype(jnp.float32),
@@ -295,8 +295,8 @@ class Structure:
         ledger = ledger._replace(root=ledger.root and change(ledger.root))
         if ledger.pools is None:
             return ledger._replace(arms=changed(ledger.arms, place, change, visit))
-        before = stored(at(ledger.arms, place.row))
-        after = stored(change(before))
+        before = unfused(at(ledger.arms, place.row))
+        after = unfused(change(before))
         pools = ledger.pools.after_pull(cluster, place.siblings.first, place.row, before, after)
         return ledger._replace(arms=put(ledger.arms, place.row, after), pools=pools)
 

@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, Float
 from ...core.observations import Obs
 from ...numerics import highest, mending
 from ...numerics.argmax import maximum
-from ...numerics.arrays import at, stored
+from ...numerics.arrays import at, unfused
 from .flat import Structure
 from .ledger import Ledger
 from .traits import Traits, traits_of
@@ -29,11 +29,11 @@ def from_trace(structure: Structure, ledger: Ledger, obs: Obs) -> Shares:
     assert shapes is not None
     own = structure.all_arms(ledger).own(jnp.int32(0), len(arms.count))
     a, b = (x[: obs.problem.n_arms] for x in mending.vmap(shapes)(arms.count, arms.total, own))
-    return highest.of_betas(stored(a), stored(b), obs.available)
+    return highest.of_betas(unfused(a), unfused(b), obs.available)
 
 
 def among_best(scores: Float[Array, " arm"], available: Bool[Array, " arm"]) -> Shares:
-    scores = stored(scores)
+    scores = unfused(scores)
     is_best = available & (scores == maximum(scores, available))
     return jnp.where(available & jnp.isnan(scores), jnp.nan, evenly(is_best))
 

@@ -14,7 +14,7 @@ from ...core import forms, returns
 from ...core.nodes import Node, Turn
 from ...core.observations import Obs
 from ...core.problem import Problem
-from ...numerics.arrays import at, choose, padded, put, revise, stored, when, window
+from ...numerics.arrays import at, padded, put, revise, tree_where, unfused, when, window
 from ...numerics.bits import shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
@@ -84,7 +84,9 @@ class TreeStructure(Structure):
                 passed = self._passed_by(ledger, child, shifted(own_key, 0, place), turn)
             odds = self._noted(odds, scored, children, level, obs.round)
             deeper = _Way(child, level + 1, jnp.minimum(fault, place), None, passed)
-            return choose(children.size > 0, deeper, loop._replace(odds=None))._replace(odds=odds)
+            return tree_where(children.size > 0, deeper, loop._replace(odds=None))._replace(
+                odds=odds
+            )
 
         zero = jnp.int32(0)
         start = _Way(zero, zero, zero, ledger.odds, self._from_root(ledger, key, obs))
@@ -107,7 +109,7 @@ class TreeStructure(Structure):
         node = at(ledger.clusters, cluster).nodes()
         value = self.rule.pass_down(node, key, dataclasses.replace(turn, **own))
         value = returns.like(turn.from_parent, value, f"{type(self.rule).__name__}.pass_down")
-        return choose(at(self.tree.is_lone, cluster) > 0, turn.from_parent, value)
+        return tree_where(at(self.tree.is_lone, cluster) > 0, turn.from_parent, value)
 
     def _passed_up(self, ledger: Ledger, arm: Array) -> Ledger:
         """Go up from the arm. A cluster that stands for an arm takes that arm's state."""
@@ -115,11 +117,13 @@ class TreeStructure(Structure):
         lowest = self._ancestor(home, self.depth)
 
         def renewed(ledger: Ledger, cluster: Array, table: Any, children: Siblings) -> Ledger:
-            row = stored(choose(cluster == 0, ledger.root, at(ledger.clusters, cluster)))
+            row = unfused(tree_where(cluster == 0, ledger.root, at(ledger.clusters, cluster)))
             state = self._state_from(ledger, row, table, children, at(tree.level, cluster))
-            state = choose(at(tree.is_lone, cluster) > 0, at(ledger.arms.state, position), state)
-            row = stored(row._replace(state=state))
-            root = choose(cluster == 0, row, ledger.root)
+            state = tree_where(
+                at(tree.is_lone, cluster) > 0, at(ledger.arms.state, position), state
+            )
+            row = unfused(row._replace(state=state))
+            root = tree_where(cluster == 0, row, ledger.root)
             return ledger._replace(root=root, clusters=put(ledger.clusters, cluster, row))
 
         def climb(loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
@@ -206,7 +210,7 @@ class TreeStructure(Structure):
 
         def add_cluster(count: Array, sums: Any) -> Any:
             cluster = tree.n_clusters - 1 - count  # children come after their parents
-            return add(sums, at(tree.parent, cluster), stored(at(sums, cluster)))
+            return add(sums, at(tree.parent, cluster), unfused(at(sums, cluster)))
 
         sums = jax.tree.map(lambda _: jnp.zeros(tree.n_clusters, jnp.float32), values)
         sums = lax.fori_loop(

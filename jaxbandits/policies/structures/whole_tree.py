@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ...core import returns
 from ...core.observations import Obs
-from ...numerics.arrays import at, choose, padded, put_window, repeated, stored, window
+from ...numerics.arrays import at, padded, put_window, repeated, tree_where, unfused, window
 from ...numerics.bits import salt, shifted
 from . import scoring
 from .ledger import Ledger
@@ -47,7 +47,7 @@ class WholeTree(TreeStructure):
 
         def pass_window(loop: tuple[Array, Any]) -> tuple[Array, Any]:
             start, passed = loop
-            parents, levels, is_lone = stored(window(columns, start, size))
+            parents, levels, is_lone = unfused(window(columns, start, size))
             own = self._of_clusters(ledger, start, size) | self._below(
                 ledger, parents, passed, turn
             )
@@ -59,7 +59,7 @@ class WholeTree(TreeStructure):
             )
             # Those past the level's end are written too, and then again when their turn comes.
             passed = put_window(
-                passed, start, stored(choose(is_lone > 0, own["from_parent"], values))
+                passed, start, unfused(tree_where(is_lone > 0, own["from_parent"], values))
             )
             return start + (levels == levels[0]).sum(dtype=jnp.int32), passed
 
@@ -72,7 +72,7 @@ class WholeTree(TreeStructure):
         columns = ledger.clusters, passed, self.tree.level, self.tree.n_children, self.tree.size
         rows, value, level, n_children, size = jax.tree.map(lambda x: x[..., parents], columns)
         root = repeated(ledger.root, len(parents))
-        rows = choose(parents == 0, root, rows)
+        rows = tree_where(parents == 0, root, rows)
         return {
             "from_parent": value,
             "level": level + 1,
