@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..numerics.arrays import at, unfused
 from ..numerics.binomial import binomial
-from ..numerics.draws import normal, normal_of, uniform_of
+from ..numerics.draws import chi_squared, normal, normal_of, uniform_of
 
 
 class Plateau(NamedTuple):
@@ -37,6 +37,13 @@ class Plateau(NamedTuple):
 
     def totals(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
         return noise if self.sd is None else unfused(pulls.astype(jnp.float32) * self.means) + noise
+
+    def surprises(self, key: PRNGKeyArray, pulls: Array, noise: Array) -> tuple[Array, Array]:
+        """Return each arm's sum of rewards less their mean, and draw the sum of their squares."""
+        count, means = pulls.astype(jnp.float32), self.means
+        if self.sd is None:
+            return noise - count * means, noise * (1 - means) ** 2 + (count - noise) * means**2
+        return noise, noise**2 / jnp.maximum(count, 1) + self.sd**2 * chi_squared(key, count - 1)
 
     def realized_regrets(self, pulls: Array, noise: Array) -> Float[Array, " arm"]:
         each = self.best if self.sd is None else self.gaps

@@ -73,6 +73,9 @@ def _play(run: Run, span: Span, position: _Position) -> _Position:
     watcher = Watcher(functools.partial(_watch, run), (journal.but_series(), slot))
     played = span.play(carry, start, watcher)
     journal = played.seen[0]._replace(series=journal.series)
+    if journal.findings is not None and played.stretch is not None:
+        findings = journal.findings.after_stretch(played.stretch, run.actor)
+        journal = journal._replace(findings=findings)
     journal, slot, cursor = _keep(run, played, journal, slot)
     tally = journal.tally and played.tally(journal.tally, cursor)
     journal = journal._replace(tally=tally, fault=journal.fault.or_else(played.fault))

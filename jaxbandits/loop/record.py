@@ -7,10 +7,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..core.arms import Arms
 from ..core.observations import Feedback
+from ..core.plateau import Plateau
 from ..numerics.arrays import revise
 from ..numerics.sums import Sum
 from .actor import Actor
@@ -18,6 +19,25 @@ from .faults import Fault
 from .round import Event, Step
 
 Metrics = dict[str, Callable[[Any], Any]]
+
+
+class Stretch(NamedTuple):
+    """A stretch is some rounds that were drawn at once, with the same chances in each.
+
+    Attributes:
+        end: The rounds played after it.
+        key: A key that the run has not used.
+        noise: The random part of each arm's total, as `plateau` reads it.
+        state: The policy's, after the stretch.
+    """
+
+    end: Int[Array, ""]
+    key: PRNGKeyArray
+    plateau: Plateau
+    chances: Float[Array, " arm"]
+    pulls: Int[Array, " arm"]
+    noise: Float[Array, " arm"]
+    state: Any
 
 
 class Findings(eqx.Module):
@@ -35,6 +55,10 @@ class Findings(eqx.Module):
 
     def after(self, event: Event, actor: Actor, arms: Arms) -> "Findings":
         """Take in a round, which may lie past the horizon or past the findings' completion."""
+        raise NotImplementedError
+
+    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Findings":
+        """Take in rounds that were drawn at once. They may lie past the findings' completion."""
         raise NotImplementedError
 
     def is_complete(self) -> Array:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from ..core.arms import Arms
 from .actor import Actor
 from .faults import Fault
-from .record import Metrics, Recording, Tally, measure
+from .record import Metrics, Recording, Stretch, Tally, measure
 from .round import Carry, Event, Step
 
 
@@ -45,6 +45,7 @@ class Played(NamedTuple):
         cursor: Where reading starts.
         tally: `tally(before, cursor)` adds the pulls that the watcher was not shown. If the span
             holds the horizon, the cursor is there.
+        stretch: The rounds that the watcher was not shown, for the findings.
     """
 
     carry: Carry
@@ -54,6 +55,7 @@ class Played(NamedTuple):
     read: Callable[[Any, Array], tuple[Any, Step, Any]]
     cursor: Any = None
     tally: Callable[[Tally, Any], Tally] = lambda before, cursor: before
+    stretch: Stretch | None = None
 
 
 class Span(abc.ABC):

@@ -22,11 +22,12 @@ from ..numerics.draws import uniform_of
 from ..numerics.sums import folded_sum
 from . import randomness
 from .faults import Fault
-from .record import Tally
+from .record import Stretch, Tally
 from .round import Carry, Step, Totals
 from .run import Played, Span, Watcher
 
 _LENGTH = 6  # times the root of the batch: longer ones are fewer to draw, and slower to deal
+_LONGEST = 2**16  # for which a binomial draw is exact
 _PULLS_LOST = signal("had pulls that do not add up to the rounds of a long batch")
 
 
@@ -56,7 +57,7 @@ class _Deal(NamedTuple):
 class Stretches(Span):
     def applies(self, state: Any) -> bool:
         run, timing = self.run, self.run.actor.problem.timing
-        if timing is None or not timing._deliveries or run.recording.question is not None:
+        if timing is None or not timing._deliveries:
             return False
         return run.actor.policy.plays_in_bulk(state) and self._plateau(0) is not None
 
@@ -102,7 +103,8 @@ class Stretches(Span):
             Fault.signalled(whole.counts.sum(dtype=jnp.int32) != end - start, start, _PULLS_LOST)
         )
         deal = _Deal(start, whole, ends, jnp.int32(0), jnp.float32(0))
-        return Played(after, end, watcher.seen, fault, read, deal, tally)
+        stretch = Stretch(end, shifted(key, 3, 0), plateau, shares, *whole, state)
+        return Played(after, end, watcher.seen, fault, read, deal, tally, stretch)
 
     @property
     def _timing(self) -> Any:
@@ -115,6 +117,9 @@ class Stretches(Span):
         """End a stretch so that it lies in one batch, one plateau and one delivery."""
         batch, delay = self._timing.batch, self._timing.delay
         length = (_LENGTH * jnp.sqrt(batch.astype(jnp.float32))).astype(jnp.int32)
+        if self.run.recording.question is not None:
+            # Nothing is dealt out. They start short, as findings keep means that should be recent.
+            length = jnp.minimum(jnp.clip(start, 1, _LONGEST), self.run.recording.horizon - start)
         length = jnp.minimum(length, batch - jnp.maximum(start % batch, (start + delay) % batch))
         return jnp.minimum(start + length, self._plateau(start).until)
 

@@ -103,6 +103,13 @@ def draw_beta_logit(key: PRNGKeyArray, a: Array, b: Array, *, below_one: bool) -
     return jnp.where((a > 0) & (b > 0), logit, jnp.nan)
 
 
+def chi_squared(key: PRNGKeyArray, freedom: Array) -> Array:
+    """Draw a sum of squared normal values for each whole number of them, or 0 for none."""
+    z, shape = normal_of(_bits(key, freedom.shape)[0], GAMMA_TAIL), jnp.maximum(freedom / 2, 1)
+    many = freedom * jnp.exp(log_gamma_over_shape(z, shape))
+    return jnp.where(freedom > 1, many, jnp.where(freedom == 1, z**2, 0))
+
+
 def exponential_of(bits: Array) -> Array:
     """Turn random words into standard exponential draws, which keep their precision near 0."""
     uniform = ((bits >> np.uint32(1)).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from ...core.arms import Arms
 from ...loop.actor import Actor
-from ...loop.record import Findings
+from ...loop.record import Findings, Stretch
 from ...loop.round import Event
 from ...numerics.arrays import tree_where, unfused
 from ...numerics.sums import Sum
@@ -24,7 +24,7 @@ class Estimates(Findings):
 
     With e the chance of the arm and m its mean so far, the second is the mean of the scores
     G = m + played (r - m) / e under the weights h = √e. Rewards are summed less their true mean,
-    which moves both estimates by just that, and keeps their digits.
+    which moves both estimates by just that, and keeps their digits. In a stretch, m is constant.
     """
 
     ending: Ending
@@ -50,30 +50,45 @@ class Estimates(Findings):
         return cls(Ending.pending(), jnp.zeros(n_arms, jnp.float32), sums)
 
     def after(self, event: Event, actor: Actor, arms: Arms) -> "Estimates":
-        problem, chances = actor.problem, event.state.chances
-        truth = event.scene.means
-        played = lax.iota(jnp.int32, problem.n_arms) == event.feedback.action
+        truth, audit = event.scene.means, event.state
+        played = lax.iota(jnp.int32, actor.problem.n_arms) == event.feedback.action
         miss = jnp.where(played, event.feedback.reward - truth, 0)
-        guess, can_guess = self._guess(truth, problem.reward_range)
-        score = unfused(guess + jnp.where(played, (miss - guess) / chances, 0))
+        news = {"n": played.astype(jnp.float32), "r": miss, "rr": miss**2}
+        news |= self._scores(news, 1, audit.chances, truth, actor) | {"variance": audit.variances}
+        return self._plus(news, self.ending.after(event.round + 1, audit, actor), truth, actor)
+
+    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Estimates":
+        end, key, plateau, chances, pulls, noise, state = stretch
+        count, (misses, squares) = pulls.astype(jnp.float32), plateau.surprises(key, pulls, noise)
+        news = {"n": count, "r": misses, "rr": squares, "variance": jnp.zeros_like(count)}
+        news |= self._scores(news, count.sum(), chances, plateau.means, actor)
+        return self._plus(news, self.ending.after(end, state, actor), plateau.means, actor)
+
+    def _scores(
+        self, news: dict[str, Array], rounds: Any, chances: Array, truth: Array, actor: Actor
+    ) -> dict[str, Array]:
+        """Sum the weights and scores of some rounds that share their chances and their m."""
+        guess, can_guess = self._guess(truth, actor.problem.reward_range)
+        count, inverse = news["n"], jnp.where(news["n"] > 0, 1 / chances, 0)
+        # In a round of its own, an arm's score is this plus its reward over its chance.
+        base, weighed = guess * (1 - inverse), news["r"] * inverse
+        scores = stored((rounds - count) * guess + count * base + weighed)
+        squares = (rounds - count) * guess**2 + base * (count * base + 2 * weighed)
         hh = jnp.where(can_guess, chances, 0)
-        terms = {
-            "n": played.astype(jnp.float32),
-            "r": miss,
-            "rr": miss**2,
-            "h": jnp.sqrt(hh),
-            "hG": jnp.sqrt(hh) * score,
-            "hh": hh,
-            "hhG": hh * score,
-            "hhGG": hh * score**2,
-            "variance": event.state.variances,
+        return {
+            "h": jnp.sqrt(hh) * rounds,
+            "hG": jnp.sqrt(hh) * scores,
+            "hh": hh * rounds,
+            "hhG": hh * scores,
+            "hhGG": hh * (squares + news["rr"] * inverse**2),
         }
-        sums = {name: self.sums[name].plus(term) for name, term in terms.items()}
-        return Estimates(
-            self.ending.after(event, actor),
-            jnp.where(problem.available, truth, jnp.nan),
-            tree_where(self.ending.is_past, self.sums, sums),
-        )
+
+    def _plus(
+        self, news: dict[str, Array], ending: Ending, truth: Array, actor: Actor
+    ) -> "Estimates":
+        sums = {name: self.sums[name].plus(term) for name, term in news.items()}
+        truth = jnp.where(actor.problem.available, truth, jnp.nan)
+        return Estimates(ending, truth, choose(self.ending.is_past, self.sums, sums))
 
     def _guess(self, truth: Array, reward_range: Array) -> tuple[Array, Array]:
         """Return m less the truth. Before an arm's first pull, m is the mean of all rewards.

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from ...core.arms import Arms, ranking
 from ...core.policy import UNDECIDED
 from ...loop.actor import Actor
-from ...loop.record import Findings
+from ...loop.record import Findings, Stretch, Tally
 from ...loop.round import Event
 from ...numerics.argmax import argmax, maximum
 from ...numerics.arrays import at, revise, tree_where, unfused, when
@@ -33,15 +33,14 @@ class Ending(eqx.Module):
     def is_past(self) -> Array:
         return self.rounds > 0
 
-    def after(self, event: Event, actor: Actor) -> "Ending":
-        rounds, named = event.round + 1, named_in(event, actor)
-        is_last = rounds == actor.problem.horizon
+    def after(self, rounds: Array, state: Any, actor: Actor) -> "Ending":
+        is_last, named = rounds == actor.problem.horizon, _named(state, actor)
         stopped = is_last if named is None else named != UNDECIDED
         return tree_where(~self.is_past & (stopped | is_last), Ending(rounds, stopped), self)
 
 
-def named_in(event: Event, actor: Actor) -> Array | None:
-    return actor.policy.named_arm(thawed(event.state)) if actor.policy.names_an_arm() else None
+def _named(state: Any, actor: Actor) -> Array | None:
+    return actor.policy.named_arm(thawed(state)) if actor.policy.names_an_arm() else None
 
 
 class Verdict(Findings):
@@ -50,8 +49,7 @@ class Verdict(Findings):
     ending: Ending
     arm: Int[Array, ""]
     gap: Float[Array, ""]
-    pulls: Int[Array, " arm"]
-    totals: Sum
+    tally: Tally
 
     meanings: ClassVar[dict[str, str]] = {
         "recommended": "arm named",
@@ -63,26 +61,36 @@ class Verdict(Findings):
 
     @classmethod
     def blank(cls, n_arms: int) -> "Verdict":
-        pulls, totals = jnp.zeros(n_arms, jnp.int32), Sum.zero((n_arms,))
-        return cls(Ending.pending(), jnp.int32(0), jnp.float32(0), pulls, totals)
+        tally = Tally(jnp.zeros(n_arms, jnp.int32), Sum.zero((n_arms,)))
+        return cls(Ending.pending(), jnp.int32(0), jnp.float32(0), tally)
 
     def after(self, event: Event, actor: Actor, arms: Arms) -> "Verdict":
-        pulls, totals = revise(
-            (self.pulls, self.totals),
+        tally = revise(
+            self.tally,
             event.feedback.action,
-            lambda own: (own[0] + 1, own[1].plus(event.feedback.reward)),
+            lambda own: own.plus(jnp.int32(1), event.feedback.reward),
         )
-        named, ending = named_in(event, actor), unfused(self.ending.after(event, actor))
+        key, means = shifted(event.key, -1, 0), ranking(event.scene)
+        return self._with(tally, event.round + 1, key, means, event.state, actor)
+
+    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Verdict":
+        end, key, plateau, _, pulls, noise, state = stretch
+        tally = self.tally.plus(pulls, plateau.totals(pulls, noise))
+        return self._with(tally, end, key, -plateau.gaps, state, actor)
+
+    def _with(
+        self, tally: Tally, rounds: Array, key: Array, truth: Array, state: Any, actor: Actor
+    ) -> "Verdict":
+        named, ending = _named(state, actor), stored(self.ending.after(rounds, state, actor))
 
         def conclude(_: Any) -> tuple[Array, Array]:
-            means = totals.value / jnp.maximum(pulls, 1).astype(jnp.float32)
-            arm = argmax(shifted(event.key, -1, 0), means, pulls > 0)
-            arm = unfused(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
-            means = ranking(event.scene)
-            return arm, maximum(means, actor.problem.available) - at(means, arm)
+            means = tally.totals.value / jnp.maximum(tally.pulls, 1).astype(jnp.float32)
+            arm = argmax(key, means, tally.pulls > 0)
+            arm = stored(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
+            return arm, maximum(truth, actor.problem.available) - at(truth, arm)
 
-        arm, gap = when(ending.rounds == event.round + 1, conclude, (self.arm, self.gap))
-        return Verdict(ending, arm, gap, pulls, totals)
+        arm, gap = when(ending.rounds == rounds, conclude, (self.arm, self.gap))
+        return Verdict(ending, arm, gap, tally)
 
     def is_complete(self) -> Array:
         return self.ending.is_past

@@ -50,6 +50,15 @@ class Audited(Policy):
     def offers_all_arms(self) -> bool:
         return self.inner.offers_all_arms()
 
+    def plays_in_bulk(self, state: Audit) -> bool:
+        return self.inner.plays_in_bulk(state.inner)
+
+    def batch_shares(self, state: Audit, obs: Obs) -> Array:
+        return self.inner.batch_shares(state.inner, obs)
+
+    def learn_in_bulk(self, state: Audit, pulls: Array, totals: Array, problem: Problem) -> Audit:
+        return state._replace(inner=self.inner.learn_in_bulk(state.inner, pulls, totals, problem))
+
     def names_an_arm(self) -> bool:
         return self.inner.names_an_arm()
 

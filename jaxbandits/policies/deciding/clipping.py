@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core import checks
+from ...core import checks, returns
 from ...core.nodes import Node, Turn
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy, parts_of, started
@@ -22,7 +22,7 @@ from ..adversarial.corral import Corral
 from ..rule import Rule
 from ..rules.simple import ExploreThenCommit
 from ..rules.softmax import Exp3
-from .chances import with_chances
+from .chances import Weighed, with_chances
 from .decider import wrappable
 from .evidence import TINY
 
@@ -53,8 +53,8 @@ class Clipped(Policy):
         return _State(jnp.zeros(problem.n_arms, jnp.float32), started(self.inner.init, problem))
 
     def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Any:
-        wish = with_chances(self.inner, state.inner, key, obs, _INNER)
-        chances = unfused(_raised(wish.chances, self.floor, obs.available))
+        wish = self._wish(state, key, obs)
+        chances = stored(_raised(wish.chances, self.floor, obs.available))
         own = key_of(*derived(key, _OWN, 0))
         clocks = -log(uniform(own, chances.shape))  # the first to ring wins
         arm = unfused(argmax(own, chances / clocks, obs.available))
@@ -80,6 +80,23 @@ class Clipped(Policy):
 
     def chances_behind(self, state: _State) -> Array:
         return state.chances
+
+    def plays_in_bulk(self, state: _State) -> bool:
+        return self.inner.plays_in_bulk(state.inner)
+
+    def batch_shares(self, state: _State, obs: Obs) -> Array:
+        return _raised(self.inner.batch_shares(state.inner, obs), self.floor, obs.available)
+
+    def learn_in_bulk(self, state: _State, pulls: Array, totals: Array, problem: Problem) -> _State:
+        return state._replace(inner=self.inner.learn_in_bulk(state.inner, pulls, totals, problem))
+
+    def _wish(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Weighed:
+        """Find the inner chances. In long batches they are those of a stretch, however played."""
+        timing = obs.problem.timing
+        if timing is None or not timing._deliveries or not self.inner.plays_in_bulk(state.inner):
+            return with_chances(self.inner, state.inner, key, obs, _INNER)
+        chosen = returns.selected(self.inner.select(state.inner, key, obs))
+        return Weighed(*chosen, self.inner.batch_shares(state.inner, obs), True)
 
 
 @stored_as("Reweighted")
@@ -121,8 +138,9 @@ def clipped(policy: Any, *, floor: float) -> Policy:
     """Play as `policy` does, but give every arm a probability of at least `floor`.
 
     Probabilities below it are raised to it, and the others give up the same part of their excess
-    over it. Where `policy` does not know its probabilities, they are its shares of 64 draws. The
-    arm is sampled from the result, so the probability that is reported with it is exact.
+    over it. Where `policy` does not know its probabilities, they are its shares of 64 draws, or
+    its exact shares of a long feedback batch. The arm is sampled from the result, so the
+    probability that is reported with it is exact.
 
     `policy` learns from that arm as if it had chosen it. Flat Exp3 weighs its reward by the clipped
     probability.

@@ -13,12 +13,15 @@ from ...core.policy import UNDECIDED, Policy, started
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
-from ...numerics.argmax import argmax
-from ...numerics.arrays import at, unfused, when
+from ...numerics import highest
+from ...numerics.argmax import argmax, maximum
+from ...numerics.arrays import at, stored, when
 from ...numerics.bits import shifted
 from ...numerics.draws import beta_logit, uniform
 from ...numerics.elementary import log
+from ...numerics.sums import folded_sum
 from .. import rewards
+from ..structures.shares import among_best
 from .allocation import optimal_shares
 from .decider import require_all_arms, wrappable
 from .evidence import Samples, bernoulli_evidence, evidence
@@ -30,6 +33,10 @@ class _Test(NamedTuple):
     samples: Samples
     named: Int[Array, ""]
     inner: Any
+
+
+class _TestOfNormal(_Test):
+    """This test needs the squares of the rewards, which a stretch does not tell."""
 
 
 @stored_as("Stopping")
@@ -49,7 +56,8 @@ class Stopping(Policy):
     def init(self, problem: Problem) -> _Test:
         require_all_arms(problem)
         inner = started(self.inner.init, problem)
-        return _Test(Samples.none(problem.n_arms), jnp.int32(UNDECIDED), inner)
+        kind = _TestOfNormal if self._may_be_normal(problem) else _Test
+        return kind(Samples.none(problem.n_arms), jnp.int32(UNDECIDED), inner)
 
     def select(self, state: _Test, key: PRNGKeyArray, obs: Obs) -> Any:
         inner, action, probability = returns.selected(self.inner.select(state.inner, key, obs))
@@ -58,11 +66,30 @@ class Stopping(Policy):
         return chosen if probability is None else (*chosen, jnp.where(is_open, probability, 1))
 
     def update(self, state: _Test, feedback: Feedback, problem: Problem) -> _Test:
-        samples = state.samples.plus(feedback)
+        inner = self.inner.update(state.inner, feedback, problem)
+        return self._tested(state, state.samples.plus(feedback), inner, problem)
+
+    def plays_in_bulk(self, state: _Test) -> bool:
+        return not isinstance(state, _TestOfNormal) and self.inner.plays_in_bulk(state.inner)
+
+    def batch_shares(self, state: _Test, obs: Obs) -> Array:
+        return _unless_named(state, self.inner.batch_shares(state.inner, obs))
+
+    def learn_in_bulk(self, state: _Test, pulls: Array, totals: Array, problem: Problem) -> _Test:
+        inner = self.inner.learn_in_bulk(state.inner, pulls, totals, problem)
+        return self._tested(state, state.samples.plus_many(pulls, totals), inner, problem)
+
+    def _may_be_normal(self, problem: Problem) -> bool:
+        return problem.normal
+
+    def _tested(self, state: _Test, samples: Samples, inner: Any, problem: Problem) -> _Test:
+        is_due, timing = state.named == UNDECIDED, problem.timing
+        if timing is not None and timing.batch is not None and timing.longest is None:
+            is_due &= (samples.pulls.sum(dtype=jnp.int32) + timing.delay) % timing.batch == 0
         leader, least = evidence(samples, problem)
-        threshold = log(log(samples.counts.sum()) + 1) - jnp.log(self.delta)
-        named = jnp.where((state.named == UNDECIDED) & (least > threshold), leader, state.named)
-        return _Test(samples, named, self.inner.update(state.inner, feedback, problem))
+        threshold = log(log(jnp.maximum(samples.counts.sum(), 1)) + 1) - jnp.log(self.delta)
+        named = jnp.where(is_due & (least > threshold), leader, state.named)
+        return type(state)(samples, named, inner)
 
     def is_sealed(self) -> bool:
         return self.inner.is_sealed()
@@ -84,10 +111,13 @@ class Stopping(Policy):
         return self.inner.shown_to_metrics(state.inner, problem)
 
     def known_chances(self, state: _Test, obs: Obs) -> Array | None:
-        if (inner := self.inner.known_chances(state.inner, obs)) is None:
-            return None
-        is_named = lax.iota(jnp.int32, len(inner)) == state.named
-        return jnp.where(state.named == UNDECIDED, inner, is_named.astype(jnp.float32))
+        inner = self.inner.known_chances(state.inner, obs)
+        return None if inner is None else _unless_named(state, inner)
+
+
+def _unless_named(state: _Test, chances: Array) -> Array:
+    is_named = lax.iota(jnp.int32, len(chances)) == state.named
+    return jnp.where(state.named == UNDECIDED, chances, is_named.astype(jnp.float32))
 
 
 @stored_as("StoppingOnNormalRewards")
@@ -96,6 +126,9 @@ class StoppingOnNormalRewards(Stopping):
 
     def check(self, problem: Problem) -> None:
         self.inner.check(problem)
+
+    def _may_be_normal(self, problem: Problem) -> bool:
+        return True
 
 
 class _Track(NamedTuple):
@@ -109,14 +142,26 @@ class Tracking(Policy):
         return _Track(Samples.none(problem.n_arms), jnp.zeros(problem.n_arms, jnp.float32))
 
     def select(self, state: _Track, key: PRNGKeyArray, obs: Obs) -> tuple[_Track, Array]:
+        return state, argmax(key, self._needs(state, obs), obs.available)
+
+    def _needs(self, state: _Track, obs: Obs) -> Array:
         counts = state.samples.counts
         rounds, n_arms = counts.sum(), obs.problem.n_real.astype(jnp.float32)
         is_starved = obs.available & (counts <= jnp.maximum(jnp.sqrt(rounds) - n_arms / 2, 0))
-        need = jnp.where(is_starved.any(), 0, rounds * state.shares) - counts
-        return state, argmax(key, need, obs.available)
+        return jnp.where(is_starved.any(), 0, rounds * state.shares) - counts
 
     def update(self, state: _Track, feedback: Feedback, problem: Problem) -> _Track:
         samples = state.samples.plus(feedback)
+        return _Track(samples, optimal_shares(samples, problem))
+
+    def plays_in_bulk(self, state: _Track) -> bool:
+        return True  # only under `Stopping`, which keeps normal rewards out
+
+    def batch_shares(self, state: _Track, obs: Obs) -> Array:
+        return among_best(self._needs(state, obs), obs.available)
+
+    def learn_in_bulk(self, state: _Track, pulls: Array, totals: Array, problem: Problem) -> _Track:
+        samples = state.samples.plus_many(pulls, totals)
         return _Track(samples, optimal_shares(samples, problem))
 
     def shown_to_metrics(self, state: _Track, problem: Problem) -> Any:
@@ -134,19 +179,14 @@ class TopTwoThompson(Policy):
         return Samples.none(problem.n_arms)
 
     def select(self, state: Samples, key: PRNGKeyArray, obs: Obs) -> tuple[Samples, Array]:
-        wins = state.counts * rewards.to_unit(state.means, obs.problem)
-        a, b = unfused((1 + wins, 1 + state.counts - wins))
+        a, b = _posteriors(state, obs.problem)
 
         def winner(draw: Array | int) -> Array:
             own = shifted(key, 0, draw)
             return unfused(argmax(own, beta_logit(own, a, b, below_one=False), obs.available))
 
         def closest_rival(leader: Array) -> Array:
-            counts, means = unfused((a + b, a / (a + b)))
-            best, n_best = unfused(at((means, counts), leader))
-            proof = bernoulli_evidence(best, n_best, means, counts)
-            others = obs.available & (lax.iota(jnp.int32, len(a)) != leader)
-            return argmax(shifted(key, 0, -2), -proof, others)
+            return argmax(shifted(key, 0, -2), *_closeness(a, b, leader, obs))
 
         leader = winner(0)
         has_rival = obs.available.sum(dtype=jnp.int32) > 1
@@ -164,6 +204,41 @@ class TopTwoThompson(Policy):
     def shown_to_metrics(self, state: Samples, problem: Problem) -> Any:
         return state.nodes()
 
+    def plays_in_bulk(self, state: Samples) -> bool:
+        return True
+
+    def batch_shares(self, state: Samples, obs: Obs) -> Array:
+        """Only the likeliest winner can win all the redraws more than once in 100,000 times."""
+        a, b = _posteriors(state, obs.problem)
+        wins = stored(highest.of_betas(a, b, obs.available))
+        redraws, unbeaten = jnp.zeros_like(wins), wins
+        for _ in range(_MOST_REDRAWS):
+            redraws, unbeaten = redraws + unbeaten, unbeaten * wins
+        arms = lax.iota(jnp.int32, len(wins))
+        likeliest = stored(jnp.where(wins == maximum(wins), arms, 0).max())
+        closest = among_best(*_closeness(a, b, likeliest, obs))
+        challenges = wins * (folded_sum(redraws) - redraws) + folded_sum(unbeaten) * closest
+        has_rival = obs.available.sum(dtype=jnp.int32) > 1
+        return jnp.where(has_rival, self.beta * wins + (1 - self.beta) * challenges, wins)
+
+    def learn_in_bulk(
+        self, state: Samples, pulls: Array, totals: Array, problem: Problem
+    ) -> Samples:
+        return state.plus_many(pulls, totals)
+
+
+def _posteriors(samples: Samples, problem: Problem) -> tuple[Array, Array]:
+    wins = samples.counts * rewards.to_unit(samples.means, problem)
+    return stored((1 + wins, 1 + samples.counts - wins))
+
+
+def _closeness(a: Array, b: Array, leader: Array, obs: Obs) -> tuple[Array, Array]:
+    """Score the arms by how little the leader has proved against them, and flag its rivals."""
+    counts, means = stored((a + b, a / (a + b)))
+    best, n_best = stored(at((means, counts), leader))
+    rivals = obs.available & (lax.iota(jnp.int32, len(a)) != leader)
+    return -bernoulli_evidence(best, n_best, means, counts), rivals
+
 
 @over_sweeps
 def stopping(policy: Any, *, delta: float, normal: bool = False) -> Policy:
@@ -178,7 +253,7 @@ def stopping(policy: Any, *, delta: float, normal: bool = False) -> Policy:
     statistic and ν the smaller count less 1. That tends to the Gaussian kl's W²/2.
 
     The threshold is the paper's practical one. It has no proof, and its measured error stays below
-    `delta`. Between equal best arms a run may never stop.
+    `delta`. Between equal best arms a run may never stop. A feedback batch is judged as a whole.
 
     Args:
         delta: The chance of naming a wrong arm that you accept.

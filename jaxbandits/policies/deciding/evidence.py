@@ -50,6 +50,10 @@ class Samples(NamedTuple):
 
         return unfused(revise(self, feedback.action, add))
 
+    def plus_many(self, pulls: Array, totals: Array) -> "Samples":
+        """Add bounded rewards in bulk. Only normal ones need their squares."""
+        return Samples(self.pulls + pulls, self.totals.plus(totals), self.squares)
+
 
 class Standing(NamedTuple):
     """The arm with the best mean leads, and the others are its rivals. In a tie the last leads."""
