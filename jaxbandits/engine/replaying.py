@@ -12,7 +12,7 @@ from ..core import checks
 from ..core.instance import Environment
 from ..core.log import Log
 from ..envs.fixed import fixed
-from ..envs.logged import LoggedArms
+from ..envs.logged import LoggedArms, strides_around
 from ..storage.files import PathLike
 from .execute import execute
 from .findings.matches import Matches
@@ -97,7 +97,8 @@ def _environment(log: Log, clusters: Any, reward_range: Any, shuffle: bool) -> E
         columns = jax.tree.map(lambda column: column[..., order], columns)
     else:
         _require_unsorted(log)
-    arms = LoggedArms(*columns, log.reward.mean(), max(1, round(expected)))  # type: ignore[call-arg]
+    strides: Any = strides_around(len(keep)) if shuffle else None
+    arms = LoggedArms(*columns, strides, log.reward.mean(), max(1, round(expected)))  # type: ignore[call-arg]
     settings = {
         "kind": "log",
         "action": log.action,

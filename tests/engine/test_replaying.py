@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import policies as P
+from jaxbandits.engine.replaying import _environment
 from jaxbandits.files.experiment import read_experiment
 from jaxbandits.files.outputs import run_experiment
 
@@ -127,6 +129,38 @@ def test_a_sorted_log_is_shuffled_or_refused(column, word, refused):
     assert 0.78 < row.low < 0.8 < row.high < 0.82
     with refused(f"sorted by {word}"):
         jb.replay(log, P.ts(), shuffle=False)
+
+
+def test_each_seed_meets_every_row_once_in_an_order_of_its_own():
+    rows = pd.DataFrame({"action": 0, "reward": np.arange(360.0), "x": np.arange(360)})
+    log = jb.files.read_log(rows, context=["x"])
+    result = jb.replay(log, Always(0), seeds=8)
+    assert (result["matched"] == 360).all() and (result["value"] == 179.5).all()
+    instance = _environment(log, None, None, shuffle=True).instance()
+    play = jax.jit(lambda seed: jb.rollout(Always(0), instance, seed, horizon=360)[1])
+    runs = [play(jax.random.key(seed)) for seed in range(4)]
+    for steps in runs:
+        np.testing.assert_array_equal(np.sort(steps.reward), rows["reward"])
+        np.testing.assert_array_equal(steps.reward, steps.context[:, 0])
+    assert abs(np.corrcoef([rows["x"], *(x.reward for x in runs)]) - np.eye(5)).max() < 0.25
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("means", [(0.7, 0.3), (0.004, 0.001)], ids=["common", "rare"])
+def test_the_interval_of_a_learner_covers_what_it_would_earn(means):
+    policies, covered = {"greedy": P.epsilon_greedy(epsilon=0), "TS": P.ts()}, []
+    live = jb.simulate(jb.envs.bernoulli(means), policies, horizon=1000, seeds=10_000, record=1)
+    greedy, ts = means[0] - live["regret"].mean(("seed", "t")).values / 1000
+    for seed in range(100):
+        log = jb.files.read_log(uniform_rows(means, 2000, seed), probability="p")
+        result = jb.replay(log, policies, seeds=range(100 * seed, 100 * seed + 100), progress=False)
+        tables = (
+            jb.analysis.summary(result, y="value"),
+            jb.analysis.compare(result, "TS", y="value"),
+        )
+        low, high = np.concatenate([table[["low", "high"]] for table in tables]).T
+        covered.append((low < [greedy, ts, greedy - ts]) & (high > [greedy, ts, greedy - ts]))
+    assert (np.mean(covered, axis=0) >= 0.9).all()
 
 
 def test_a_replay_that_would_keep_next_to_nothing_is_refused(refused):
