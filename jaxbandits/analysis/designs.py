@@ -55,8 +55,9 @@ def operating_characteristics(
       with no range those rounds have no weight.
 
     The probabilities e are exact for `uniform`, `epsilon_greedy`, `exp3` and `gradient_bandit`
-    played flat, for `clipped`, and in long feedback batches. Any other policy makes each choice 64
-    times, of which the real choice is one, so that their shares add noise to G but no bias.
+    played flat, for `clipped`, and in feedback batches for the policies that can play those in
+    bulk. Any other policy makes each choice 64 times, of which the real choice is one, so that
+    their shares add noise to G but no bias. In bulk, m is renewed at least once a batch.
 
     The other arguments are those of `simulate`.
 

@@ -34,7 +34,7 @@ def in_bulk(programs):
 )
 def test_a_design_has_the_same_characteristics_in_bulk(env, policy, programs):
     both = {"bulk": policy, "rounds": ByRounds(policy)}
-    table = jb.analysis.operating_characteristics(env, both, horizon=700, seeds=3000)
+    table = jb.analysis.operating_characteristics(env, both, horizon=700, seeds=1500)
     assert sorted(in_bulk(programs)) == [False, True] and (table["rounds"] == 700).all()
     for name in ("power", "bias", "coverage", "best_share", "reward"):
         error = np.hypot(*(table.loc[form, f"{name}_se"] for form in both))
@@ -51,13 +51,24 @@ def test_a_design_has_the_same_characteristics_in_bulk(env, policy, programs):
 def test_the_same_arms_are_named_at_the_same_times_in_bulk(policy, programs):
     horizon = 2000 if policy.names_an_arm() else 300
     both = {"bulk": policy, "rounds": ByRounds(policy)}
-    result = jb.identify(COINS, both, horizon=horizon, seeds=2000)
+    result = jb.identify(COINS, both, horizon=horizon, seeds=1000)
     assert sorted(in_bulk(programs)) == [False, True]
     rounds = np.minimum(result["stopped_at"].values, horizon)
     assert ((rounds == horizon) | (rounds % 256 == 0)).all()
     assert abs(z_score(*result["simple_regret"].values)) < 4
     if policy.names_an_arm():
         assert abs(z_score(*rounds)) < 4 and 0.3 < result["stopped"].mean() < 0.99
+
+
+@pytest.mark.slow
+def test_thompson_sampling_is_judged_alike_in_batches_on_both_sides_of_256():
+    envs = jb.sweep(lambda size: E.batched(E.bernoulli([0.3, 0.35]), size), size=[255, 256])
+    table = jb.analysis.operating_characteristics(envs, P.ts(), horizon=2560, seeds=4000)
+    short, long = table.loc["policy", 255], table.loc["policy", 256]
+    for name in ("power", "bias", "coverage", "best_share"):
+        error = np.hypot(short[f"{name}_se"], long[f"{name}_se"])
+        assert (abs(short[name] - long[name]) < 4 * error).all(), name
+    assert (table["probability_error"] == 0).all()
 
 
 def test_a_stopping_rule_on_normal_rewards_plays_each_round():

@@ -9,10 +9,11 @@ from ...core.observations import Feedback, Obs
 from ...core.policy import Policy, started
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
-from ...numerics.arrays import at
+from ...numerics.arrays import at, stored, when
 from .chances import DRAWS, with_chances
 
 _STREAM = 9
+_MOST_INTEGRATED = 128  # arms, beyond which draws cost less
 
 
 class Audit(NamedTuple):
@@ -33,13 +34,21 @@ class Audited(Policy):
         return Audit(chances, chances, started(self.inner.init, problem))
 
     def select(self, state: Audit, key: PRNGKeyArray, obs: Obs) -> Any:
-        weighed = with_chances(self.inner, state.inner, key, obs, _STREAM)
+        weighed = with_chances(self.inner, state.inner, key, obs, _STREAM, self._shares(state, obs))
         inner, action, probability, chances, is_exact = weighed
         variances = jnp.zeros_like(chances) if is_exact else chances * (1 - chances) / (DRAWS - 1)
         if probability is None and is_exact:
             probability = at(chances, action)
         chosen = Audit(chances, variances, inner), action
         return chosen if probability is None else (*chosen, probability)
+
+    def _shares(self, state: Audit, obs: Obs) -> Array | None:
+        """Work out the shares once in each feedback batch, if the policy can tell them."""
+        timing, is_few = obs.problem.timing, obs.problem.n_arms <= _MOST_INTEGRATED
+        if timing is None or timing.batch is None or not (is_few and self.plays_in_bulk(state)):
+            return None
+        is_new = obs.round % timing.batch == 0
+        return when(is_new, lambda _: stored(self.batch_shares(state, obs)), state.chances)
 
     def update(self, state: Audit, feedback: Feedback, problem: Problem) -> Audit:
         return state._replace(inner=self.inner.update(state.inner, feedback, problem))

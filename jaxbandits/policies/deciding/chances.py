@@ -14,6 +14,7 @@ from ...numerics.bits import derived, key_of
 from ...numerics.statics import frozen
 
 DRAWS = 64
+_LEAST_SHARE = 1e-7  # an integral leaves out tails, in which an arm may still be drawn
 
 
 class Weighed(NamedTuple):
@@ -24,11 +25,19 @@ class Weighed(NamedTuple):
     is_exact: bool
 
 
-def with_chances(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream: int) -> Weighed:
+def with_chances(
+    policy: Policy,
+    state: Any,
+    key: PRNGKeyArray,
+    obs: Obs,
+    stream: int,
+    shares: Array | None = None,
+) -> Weighed:
     """Call `select`, and find the chances too. Callers that may nest use streams of their own.
 
     The choice itself is one of the draws. Given their shares, it is then an exact sample from those
-    shares, so that weighting by them adds noise but no bias.
+    shares, so that weighting by them adds noise but no bias. No draws are needed if the caller has
+    the policy's `shares` of a feedback batch.
     """
     after, action, probability = returns.selected(policy.select(state, key, obs))
     action = unfused(action)
@@ -36,6 +45,8 @@ def with_chances(policy: Policy, state: Any, key: PRNGKeyArray, obs: Obs, stream
         return Weighed(after, action, probability, exact, True)
     if (exact := policy.known_chances(frozen(state), obs)) is not None:
         return Weighed(after, action, probability, exact, True)
+    if shares is not None:
+        return Weighed(after, action, probability, jnp.maximum(shares, _LEAST_SHARE), True)
 
     def count_one(draw: Array, counts: Array) -> Array:
         again = returns.selected(policy.select(state, key_of(*derived(key, stream, draw)), obs))

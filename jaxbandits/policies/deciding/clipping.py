@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core import checks, returns
+from ...core import checks
 from ...core.nodes import Node, Turn
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy, parts_of, started
@@ -22,7 +22,7 @@ from ..adversarial.corral import Corral
 from ..rule import Rule
 from ..rules.simple import ExploreThenCommit
 from ..rules.softmax import Exp3
-from .chances import Weighed, with_chances
+from .chances import with_chances
 from .decider import wrappable
 from .evidence import TINY
 
@@ -53,7 +53,10 @@ class Clipped(Policy):
         return _State(jnp.zeros(problem.n_arms, jnp.float32), started(self.inner.init, problem))
 
     def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Any:
-        wish = self._wish(state, key, obs)
+        timing, shares = obs.problem.timing, None
+        if timing is not None and timing._deliveries and self.plays_in_bulk(state):
+            shares = self.inner.batch_shares(state.inner, obs)  # as in a stretch
+        wish = with_chances(self.inner, state.inner, key, obs, _INNER, shares)
         chances = stored(_raised(wish.chances, self.floor, obs.available))
         own = key_of(*derived(key, _OWN, 0))
         clocks = -log(uniform(own, chances.shape))  # the first to ring wins
@@ -89,14 +92,6 @@ class Clipped(Policy):
 
     def learn_in_bulk(self, state: _State, pulls: Array, totals: Array, problem: Problem) -> _State:
         return state._replace(inner=self.inner.learn_in_bulk(state.inner, pulls, totals, problem))
-
-    def _wish(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Weighed:
-        """Find the inner chances. In long batches they are those of a stretch, however played."""
-        timing = obs.problem.timing
-        if timing is None or not timing._deliveries or not self.inner.plays_in_bulk(state.inner):
-            return with_chances(self.inner, state.inner, key, obs, _INNER)
-        chosen = returns.selected(self.inner.select(state.inner, key, obs))
-        return Weighed(*chosen, self.inner.batch_shares(state.inner, obs), True)
 
 
 @stored_as("Reweighted")
