@@ -119,7 +119,7 @@ class Stretches(Span):
         length = (_LENGTH * jnp.sqrt(batch.astype(jnp.float32))).astype(jnp.int32)
         if self.run.recording.question is not None:
             # Nothing is dealt out. They start short, as findings keep means that should be recent.
-            length = jnp.minimum(jnp.clip(start, 1, _LONGEST), self.run.recording.horizon - start)
+            length = jnp.clip(jnp.minimum(start, self.run.recording.horizon - start), 1, _LONGEST)
         length = jnp.minimum(length, batch - jnp.maximum(start % batch, (start + delay) % batch))
         return jnp.minimum(start + length, self._plateau(start).until)
 

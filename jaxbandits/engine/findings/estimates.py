@@ -72,7 +72,7 @@ class Estimates(Findings):
         count, inverse = news["n"], jnp.where(news["n"] > 0, 1 / chances, 0)
         # In a round of its own, an arm's score is this plus its reward over its chance.
         base, weighed = guess * (1 - inverse), news["r"] * inverse
-        scores = stored((rounds - count) * guess + count * base + weighed)
+        scores = unfused((rounds - count) * guess + count * base + weighed)
         squares = (rounds - count) * guess**2 + base * (count * base + 2 * weighed)
         hh = jnp.where(can_guess, chances, 0)
         return {
@@ -88,7 +88,7 @@ class Estimates(Findings):
     ) -> "Estimates":
         sums = {name: self.sums[name].plus(term) for name, term in news.items()}
         truth = jnp.where(actor.problem.available, truth, jnp.nan)
-        return Estimates(ending, truth, choose(self.ending.is_past, self.sums, sums))
+        return Estimates(ending, truth, tree_where(self.ending.is_past, self.sums, sums))
 
     def _guess(self, truth: Array, reward_range: Array) -> tuple[Array, Array]:
         """Return m less the truth. Before an arm's first pull, m is the mean of all rewards.

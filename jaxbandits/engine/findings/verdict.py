@@ -81,12 +81,12 @@ class Verdict(Findings):
     def _with(
         self, tally: Tally, rounds: Array, key: Array, truth: Array, state: Any, actor: Actor
     ) -> "Verdict":
-        named, ending = _named(state, actor), stored(self.ending.after(rounds, state, actor))
+        named, ending = _named(state, actor), unfused(self.ending.after(rounds, state, actor))
 
         def conclude(_: Any) -> tuple[Array, Array]:
             means = tally.totals.value / jnp.maximum(tally.pulls, 1).astype(jnp.float32)
             arm = argmax(key, means, tally.pulls > 0)
-            arm = stored(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
+            arm = unfused(arm if named is None else jnp.where(named == UNDECIDED, arm, named))
             return arm, maximum(truth, actor.problem.available) - at(truth, arm)
 
         arm, gap = when(ending.rounds == rounds, conclude, (self.arm, self.gap))

@@ -57,7 +57,7 @@ class Clipped(Policy):
         if timing is not None and timing._deliveries and self.plays_in_bulk(state):
             shares = self.inner.batch_shares(state.inner, obs)  # as in a stretch
         wish = with_chances(self.inner, state.inner, key, obs, _INNER, shares)
-        chances = stored(_raised(wish.chances, self.floor, obs.available))
+        chances = unfused(_raised(wish.chances, self.floor, obs.available))
         own = key_of(*derived(key, _OWN, 0))
         clocks = -log(uniform(own, chances.shape))  # the first to ring wins
         arm = unfused(argmax(own, chances / clocks, obs.available))

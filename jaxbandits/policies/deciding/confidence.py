@@ -15,7 +15,7 @@ from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics import highest
 from ...numerics.argmax import argmax, maximum
-from ...numerics.arrays import at, stored, when
+from ...numerics.arrays import at, unfused, when
 from ...numerics.bits import shifted
 from ...numerics.draws import beta_logit, uniform
 from ...numerics.elementary import log
@@ -210,12 +210,12 @@ class TopTwoThompson(Policy):
     def batch_shares(self, state: Samples, obs: Obs) -> Array:
         """Only the likeliest winner can win all the redraws more than once in 100,000 times."""
         a, b = _posteriors(state, obs.problem)
-        wins = stored(highest.of_betas(a, b, obs.available))
+        wins = unfused(highest.of_betas(a, b, obs.available))
         redraws, unbeaten = jnp.zeros_like(wins), wins
         for _ in range(_MOST_REDRAWS):
             redraws, unbeaten = redraws + unbeaten, unbeaten * wins
         arms = lax.iota(jnp.int32, len(wins))
-        likeliest = stored(jnp.where(wins == maximum(wins), arms, 0).max())
+        likeliest = unfused(jnp.where(wins == maximum(wins), arms, 0).max())
         closest = among_best(*_closeness(a, b, likeliest, obs))
         challenges = wins * (folded_sum(redraws) - redraws) + folded_sum(unbeaten) * closest
         has_rival = obs.available.sum(dtype=jnp.int32) > 1
@@ -229,13 +229,13 @@ class TopTwoThompson(Policy):
 
 def _posteriors(samples: Samples, problem: Problem) -> tuple[Array, Array]:
     wins = samples.counts * rewards.to_unit(samples.means, problem)
-    return stored((1 + wins, 1 + samples.counts - wins))
+    return unfused((1 + wins, 1 + samples.counts - wins))
 
 
 def _closeness(a: Array, b: Array, leader: Array, obs: Obs) -> tuple[Array, Array]:
     """Score the arms by how little the leader has proved against them, and flag its rivals."""
-    counts, means = stored((a + b, a / (a + b)))
-    best, n_best = stored(at((means, counts), leader))
+    counts, means = unfused((a + b, a / (a + b)))
+    best, n_best = unfused(at((means, counts), leader))
     rivals = obs.available & (lax.iota(jnp.int32, len(a)) != leader)
     return -bernoulli_evidence(best, n_best, means, counts), rivals
 
