@@ -60,7 +60,8 @@ def plot(
 
     Args:
         x: "t", or an axis of the sweep, against which the last round is drawn.
-        y: A variable of the result, such as a metric, or "best_arm_rate" after `pulls=True`.
+        y: A variable of the result, such as a metric; "reward", for what was earned; or
+            "best_arm_rate" after `pulls=True`.
         band: The 95% "interval" of the mean, the mean ± 1 "sd", or the median with the 10% and
             90% "quantiles". The legend names it. The interval is that of `summary`, at each point
             alone. No band passes a limit of the variable, such as a regret of 0.

@@ -12,6 +12,7 @@ from .statistics import UNBOUNDED, Span
 _NEVER_NEGATIVE = ("regret", "simple_regret", "pulls", "best_pulls", "stopped_at", "matched")
 _SPANS = dict.fromkeys(_NEVER_NEGATIVE, (0.0, np.inf)) | {
     "realized_regret": UNBOUNDED,
+    "total_reward": UNBOUNDED,
     "best_arm_rate": (0.0, 1.0),
 }
 
@@ -39,6 +40,8 @@ class Selection(NamedTuple):
 
 def variable(result: xr.Dataset, name: str) -> xr.DataArray:
     """Take a variable with `policy` and `seed` as dimensions, even if `.sel` has dropped them."""
+    if name == "reward" and "total_reward" in getattr(result, "data_vars", ()):
+        name = name if name in result.data_vars else "total_reward"  # a trace has each round's
     is_rate = name == "best_arm_rate" and name not in getattr(result, "data_vars", ())
     values = best_arm_rate(result) if is_rate else require_variable(result, name)
     if "seed" not in values.coords:

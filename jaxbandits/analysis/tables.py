@@ -33,7 +33,7 @@ def summary(
     seeds. `unstopped` counts the runs of `identify` that have not stopped.
 
     Args:
-        y: Any variable of the result.
+        y: Any variable of the result, or "reward" for what was earned.
         t: A recorded round, by default the last.
 
     Example:

@@ -75,7 +75,8 @@ def make_plan(
         "policies": {name: _settings(sweep) for name, sweep in sweeps.items()},
         "horizon": horizon,
         "record": rounds,
-        "variables": [*variables, *["pulls"] * pulls],
+        # Every call keeps the total reward, and a folder's runs count even if they lack it.
+        "variables": [*(x for x in variables if x != "total_reward"), *["pulls"] * pulls],
     } | ({"metrics": own} if own else {})
     recording = Recording(horizon, len(rounds), series, pulls, question)
     return Plan(

@@ -23,6 +23,7 @@ from .plan import Plan
 _MEANINGS = {
     "regret": "pseudo-regret",
     "realized_regret": "realized regret",
+    "total_reward": "total reward",
     "best_pulls": "pulls of a best arm",
     "pulls": "pulls",
     "totals": "sum of rewards",
@@ -81,6 +82,8 @@ class Collector:
         rows = self._order[np.minimum(places, len(self._seeds) - 1)]
         wanted = self._seeds[rows] == result.seeds
         rows, arrays = rows[wanted], result.arrays
+        if "regret" in arrays:  # stored runs may lack their reward
+            arrays = {"total_reward": np.full(arrays["regret"].shape, np.nan)} | arrays
         if "pulls" in arrays and "totals" not in arrays:
             arrays = arrays | {"totals": np.full(arrays["pulls"].shape, np.nan)}
             self._lacks_totals |= bool(len(rows))

@@ -12,7 +12,7 @@ from .execute import execute, prepare_ahead
 from .options import Options
 from .plan import environments, make_plan
 
-_REGRETS = ("regret", "realized_regret")
+_TOTALS = ("regret", "realized_regret", "total_reward")
 
 Metric = Callable[[Any], Any]
 
@@ -56,7 +56,8 @@ def simulate(
             default some of them are played again, and the call is refused if they differ.
 
     Returns:
-        Cumulative `regret` (pseudo) and `realized_regret`, by policy, sweep axes, seed and t.
+        Cumulative `regret` (pseudo), `realized_regret` and `total_reward`, by policy, sweep axes,
+        seed and t.
 
     Example:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
@@ -64,7 +65,7 @@ def simulate(
         >>> dict(result["regret"].sizes)
         {'policy': 1, 'seed': 8, 't': 100}
     """
-    series = (*_REGRETS, "best_pulls") if pulls else _REGRETS
+    series = (*_TOTALS, "best_pulls") if pulls else _TOTALS
     plan = make_plan(env, policies, horizon, record, series, bool(pulls), metrics)
     options = Options(folder, memory, devices, client, progress, trust_folder)
     return execute(plan, checks.seeds(seeds), options)
@@ -73,7 +74,7 @@ def simulate(
 def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
     """Give the `action` and `reward` of every round of the run that `simulate` makes for a seed.
 
-    The result also has both regrets, and the `context` if there is one.
+    The result also has both regrets, the `total_reward`, and the `context` if there is one.
 
     Example:
         >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), jb.policies.oracle(), horizon=4)
@@ -82,7 +83,7 @@ def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
     """
     seeds = checks.seeds([checks.integer("seed", seed, 0, 2**63 - 1)])
     dims = {cell.instance(seed).problem.context_dim for cell in environments(env).cells}
-    series = "action", "reward", *_REGRETS, *["context"] * (len(dims) == 1 and dims != {0})
+    series = "action", "reward", *_TOTALS, *["context"] * (len(dims) == 1 and dims != {0})
     plan = make_plan(env, policy, horizon, horizon, series)
     result = execute(plan, seeds, Options()).squeeze("seed")
     return result if isinstance(policy, dict) else result.squeeze("policy", drop=True)
@@ -90,4 +91,4 @@ def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
 
 def compile_ahead(env: Any, policies: Any, *, horizon: int, seeds: int, record: int) -> None:
     """Compile what `simulate` will need for these arguments, so that a thread can do it early."""
-    prepare_ahead(make_plan(env, policies, horizon, record, _REGRETS), checks.seeds(seeds))
+    prepare_ahead(make_plan(env, policies, horizon, record, _TOTALS), checks.seeds(seeds))

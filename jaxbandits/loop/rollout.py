@@ -23,7 +23,7 @@ from .record import Recording
 from .round import Step
 from .run import Run
 
-_SERIES = "action", "reward", "regret", "realized_regret", "best_pulls"
+_SERIES = "action", "reward", "regret", "realized_regret", "best_pulls", "total_reward"
 
 
 def rollout(
@@ -37,7 +37,8 @@ def rollout(
 
     Returns:
         The policy's last state, and a record of arrays over the rounds: `action`, `reward`,
-        `context`, and the running totals `regret`, `realized_regret` and `best_pulls`.
+        `context`, and the running totals `regret`, `realized_regret`, `best_pulls` and
+        `total_reward`.
 
     Example:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])

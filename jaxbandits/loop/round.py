@@ -10,7 +10,7 @@ from ..core.arms import Arms, Scene, with_regret
 from ..core.observations import Feedback
 from ..core.signals import signal
 from ..numerics.arrays import unfused
-from ..numerics.sums import Sum
+from ..numerics.sums import Sum, folded_sum
 from .actor import Actor, letter_of
 from .randomness import Draws
 
@@ -18,7 +18,7 @@ _BAD_DELAY = signal("met a delay that is negative or NaN")
 
 
 class Step(eqx.Module):
-    """A step records a round. `regret`, `realized_regret` and `best_pulls` are running totals."""
+    """A step records a round. Its fields from `regret` on are running totals."""
 
     action: Int[Array, "*place"]
     reward: Float[Array, "*place"]
@@ -26,24 +26,26 @@ class Step(eqx.Module):
     regret: Float[Array, ""]
     realized_regret: Float[Array, ""]
     best_pulls: Int[Array, ""]
+    total_reward: Float[Array, ""]
 
 
 class Totals(NamedTuple):
     regret: Sum
     realized_regret: Sum
     best_pulls: Int[Array, ""]
+    reward: Sum
 
     @classmethod
     def zero(cls) -> "Totals":
-        return cls(Sum.zero(), Sum.zero(), jnp.int32(0))
+        return cls(Sum.zero(), Sum.zero(), jnp.int32(0), Sum.zero())
 
-    def plus(self, regret: Any, realized_regret: Any, best_pulls: Array) -> "Totals":
+    def plus(self, regret: Any, realized_regret: Any, best_pulls: Array, reward: Any) -> "Totals":
         regrets = self.regret.plus(regret), self.realized_regret.plus(realized_regret)
-        return Totals(*regrets, self.best_pulls + best_pulls)
+        return Totals(*regrets, self.best_pulls + best_pulls, self.reward.plus(reward))
 
     def step(self, action: Array, reward: Array, context: Array | None) -> Step:
         regrets = self.regret.value, self.realized_regret.value
-        return Step(action, reward, context, *regrets, self.best_pulls)
+        return Step(action, reward, context, *regrets, self.best_pulls, self.reward.value)
 
 
 class Carry(NamedTuple):
@@ -81,7 +83,11 @@ def play(actor: Actor, arms: Arms, carry: Carry, draws: Draws) -> tuple[Carry, S
     state, inbox = actor.hear(carry.state, state, carry.inbox, letter, outcome)
 
     is_best = (outcome.regret == 0) & (True if outcome.happened is None else outcome.happened)
-    totals = carry.totals.plus(outcome.regret, outcome.realized_regret, is_best.astype(jnp.int32))
+    earned = jnp.where(letter.feedback.valid, outcome.reward, 0).astype(jnp.float32)
+    earned = folded_sum(earned) if earned.ndim else earned
+    totals = carry.totals.plus(
+        outcome.regret, outcome.realized_regret, is_best.astype(jnp.int32), earned
+    )
     step = totals.step(action, outcome.reward, scene.context)
     event = Event(draws.round, draws.key, scene, letter.feedback, state)
     return Carry(state, world, inbox, totals), step, event

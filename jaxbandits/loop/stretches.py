@@ -188,4 +188,5 @@ def _counted(totals: Totals, pulls: _Pulls, plateau: Plateau) -> Totals:
         folded_sum(unfused(pulls.counts.astype(jnp.float32) * plateau.gaps)),
         folded_sum(plateau.realized_regrets(*pulls)),
         jnp.where(plateau.gaps == 0, pulls.counts, 0).sum(dtype=jnp.int32),
+        folded_sum(plateau.totals(*pulls)),
     )

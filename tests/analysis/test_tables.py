@@ -231,3 +231,12 @@ def test_a_joined_policy_keeps_its_own_axis_and_no_other():
     scales = table.index.get_level_values("scale")
     assert list(table.index.get_level_values("policy")) == ["TS", "UCB1", "UCB1", "KL"]
     np.testing.assert_array_equal(scales, [np.nan, 1, 2, 3])
+
+
+def test_the_reward_is_what_was_earned(result):
+    cell = result.sel(share=0, scale=1)
+    earned = cell["totals"].sum("arm").mean("seed")
+    np.testing.assert_allclose(analysis.summary(cell, y="reward")["mean"], earned)
+    ax = jb.plot(cell, y="reward")
+    np.testing.assert_allclose([line.get_ydata()[-1] for line in ax.lines], earned)
+    assert ax.get_ylabel() == "total reward"

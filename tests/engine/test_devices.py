@@ -139,7 +139,7 @@ def test_a_device_that_does_not_state_its_memory_gets_the_host_s_budget():
 
 
 REFUSED = {
-    r"the result, 10,000,000 runs.*needs 160.0 TB.*Lower record=": simulation(
+    r"the result, 10,000,000 runs.*needs 240.0 TB.*Lower record=": simulation(
         horizon=10**6, seeds=10**7, record=10**6
     ),
     "drawing 5,000,000 arms needs about 1.5 GB": simulation(

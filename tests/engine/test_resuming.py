@@ -110,7 +110,7 @@ def test_a_released_folder_with_own_code_resumes(
     shutil.copytree(STORED / name, tmp_path, dirs_exist_ok=True)
     resumed = run()
     assert n_seeds_played(batches) == n_again
-    assert_same_runs(resumed, run(folder=None))
+    assert_same_runs(resumed.drop_vars("total_reward"), run(folder=None))  # which these lack
     with refused("policies.mine.bonus is 2.0 there and 3.0 here"):
         run(3.0)
     monkeypatch.setitem(SETTINGS, "sign", -1.0)

@@ -62,7 +62,7 @@ def test_runs_side_by_side_count_the_arms_of_a_cascade_that_were_seen():
     same = jb.simulate(env, Optimist(), horizon=300, seeds=8, pulls=True).sel(seed=1).squeeze()
     np.testing.assert_array_equal(same["pulls"], count)
     np.testing.assert_array_equal(same["totals"], total)
-    assert final(same, "best_pulls") == best
+    assert final(same, "best_pulls") == best and final(same, "total_reward") == total.sum()
 
 
 @pytest.mark.slow

@@ -57,8 +57,9 @@ def test_a_run_does_not_depend_on_its_record_its_horizon_or_its_neighbours(env, 
     assert (many["known"] == known).all()
     one = many.sel(seed=7).squeeze()
     run = jb.trace(env, policy, horizon=HORIZON + 77, seed=7)
-    for name in ("regret", "realized_regret"):
+    for name in ("regret", "realized_regret", "total_reward"):
         np.testing.assert_array_equal(run[name].sel(t=one["t"]), one[name])
+    np.testing.assert_allclose(run["total_reward"], run["reward"].cumsum(), rtol=1e-5, atol=1e-3)
     arms, rewards = run["action"].values[:HORIZON], run["reward"].values[:HORIZON]
     np.testing.assert_array_equal(np.bincount(arms, minlength=3), one["pulls"])
     np.testing.assert_allclose(np.bincount(arms, rewards, 3), one["totals"], rtol=1e-5)

@@ -207,6 +207,7 @@ def test_a_version_2_folder_resumes(tmp_path, played):
     shutil.copytree(STORED / "version-2-folder", tmp_path, dirs_exist_ok=True)
     result = version_1_call(seeds=3, folder=tmp_path)
     assert not played and result["totals"].notnull().all()
+    assert result["total_reward"].isnull().all()
     assert_same_runs(jb.load(STORED / "version-1.nc"), result.isel(seed=[0, 1]))
 
 
