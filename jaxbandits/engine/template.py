@@ -59,7 +59,8 @@ class Template(NamedTuple):
     def run(self, inputs: Inputs) -> Run:
         policy, seed = eqx.combine(inputs.numbers, self.form), key_of(*inputs.seed)
         actor, arms = Actor.on(policy, inputs.instance), inputs.instance.arms
-        return Run(actor, arms, seed, self.metrics, self.recording, inputs.record)
+        run = Run(actor, arms, seed, self.metrics, self.recording, inputs.record)
+        return run._replace(has_users_code=has_code(describe(self)))
 
     def progress(self) -> Progress:
         return jax.eval_shape(lambda inputs: driver.begin(self.run(inputs)), self.shapes)

@@ -22,6 +22,7 @@ class Run(NamedTuple):
     metrics: Metrics
     recording: Recording
     record: Int[Array, " slot"]  # the rounds to keep, counted from 1, and then one that never comes
+    has_users_code: bool = False
     unroll: int = 1  # how many rounds are written out in the body of a loop
 
 

@@ -164,3 +164,12 @@ def test_a_loop_in_a_score_never_meets_a_pool_that_no_arm_is_in():
 
     result = jb.simulate(jb.envs.bernoulli(np.ones(2049)), Doubling(), horizon=99, seeds=1)
     assert (result["realized_regret"] == 0).all()
+
+
+def test_a_loop_is_not_run_in_the_rounds_that_fill_a_segment_past_the_horizon():
+    class Hurried(jb.Policy):
+        def select(self, state, key, obs):
+            return state, parts.doubled_to_64(obs.problem.horizon - obs.round) % 3
+
+    run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), Hurried(), horizon=20)
+    assert run["action"].values[-3:].tolist() == [96 % 3, 64 % 3, 64 % 3]
