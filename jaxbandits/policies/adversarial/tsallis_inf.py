@@ -54,6 +54,12 @@ class TsallisINF(Policy):
     def ignores_padding(self, problem: Problem) -> bool:
         return True
 
+    def is_sealed(self) -> bool:
+        return True
+
+    def offers_all_arms(self) -> bool:
+        return True
+
     def shown_to_metrics(self, state: _State, problem: Problem) -> Float[Array, " arm"]:
         return state.losses.value[: problem.n_arms]
 

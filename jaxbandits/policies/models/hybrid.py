@@ -67,6 +67,12 @@ class HybridLinUCB(Policy):
     def ignores_padding(self, problem: Problem) -> bool:
         return True
 
+    def is_sealed(self) -> bool:
+        return True
+
+    def offers_all_arms(self) -> bool:
+        return True
+
 
 def _inputs(context: Array, features: Float[Array, "arm feature"]) -> Float[Array, "input arm"]:
     outer = context[:, None, None] * features.T[None]

@@ -56,6 +56,12 @@ class SquareCB(Policy):
     def ignores_padding(self, problem: Problem) -> bool:
         return True
 
+    def is_sealed(self) -> bool:
+        return True
+
+    def offers_all_arms(self) -> bool:
+        return True
+
     def shown_to_metrics(self, state: _State, problem: Problem) -> Array:
         return state.weights.T if problem.context_dim else state.weights[:, 0]
 
