@@ -20,6 +20,7 @@ nav:
       - change.md
       - features.md
       - slates.md
+      - games.md
       - deciding.md
       - logged-data.md
   - Running:

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import pytest
+from games import ARXIV
 from support import (
     BERNOULLI,
     LATENT,
@@ -39,9 +40,12 @@ WITH_ARGUMENTS = {
     "hierarchical_ts": P.hierarchical_ts(spreads=(0.2, 0.1, 0.1, 0.1), mean=0.5, sd=0.5),
     "subsampled": P.subsampled(P.tsc(), arms=5),
     "gittins": P.gittins(discount=0.9),
+    "mc_top_m": P.mc_top_m(P.ts()),
     "neural_greedy": P.neural_greedy(model, epsilon=0.3),
     "neural_linear": P.neural_linear(model, train_every=20, steps=2),
     "restarting": P.restarting(P.ts(), detector="cusum"),
+    "rho_rand": P.rho_rand(P.ucb1()),
+    "selfish": P.selfish(P.tsc()),
     "stopping": P.stopping(P.tsc(), delta=0.1),
     "track_and_stop": P.track_and_stop(delta=0.1),
     "windowed": P.windowed(P.ts(), size=200),
@@ -59,6 +63,11 @@ POLICIES = {
     "restarting uct": P.restarting(P.uct(), delta=1),
 }
 RULES = [name for name in P.__all__ if isinstance(POLICIES.get(name), jb.Rule)]
+GAMES = (
+    jb.envs.sequence(np.resize(MEANS, (600, 7)), PATHS),
+    jb.envs.budgeted(BERNOULLI, 0.5, 100),
+    jb.envs.duels(ARXIV),
+)
 
 
 def suitable(name):
@@ -67,6 +76,12 @@ def suitable(name):
     larger = jb.envs.bernoulli(np.resize(MEANS, 20), paths)
     if name.startswith(("shared", "oful", "logistic", "neural")):
         return jb.envs.with_features(BERNOULLI, THETA), jb.envs.with_features(larger, theta)
+    if name == "budgeted_ts":
+        return tuple(jb.envs.budgeted(env, 0.5, 100) for env in (BERNOULLI, larger))
+    if name in ("selfish", "rho_rand", "mc_top_m"):
+        return jb.envs.players(BERNOULLI, 2), jb.envs.players(larger, 2)
+    if name in ("rucb", "rmed"):
+        return jb.envs.duels(ARXIV[:5, :5]), jb.envs.duels(ARXIV)
     if name == "bayes_optimal":
         return jb.envs.bernoulli(MEANS[:2]), jb.envs.bernoulli(MEANS[2:4])
     if name == "hybrid_lin_ucb":
@@ -88,12 +103,12 @@ def test_a_padded_sweep_equals_rollout_under_jit_and_vmap(name, programs):
         assert_one_kernel(programs[0])
     small = result.sel(size="small").squeeze("policy")
     pulls = small["pulls"][:, : env.instance().problem.n_arms]
-    assert (pulls.sum("arm") == 100).all()
+    assert (pulls.sum("arm") == 100 * np.prod(env.instance().arms.seating().shape)).all()
 
     play = jax.jit(jax.vmap(lambda key: jb.rollout(policy, env.instance(), key, horizon=100)[1]))
     steps = play(jax.vmap(jax.random.key)(np.arange(4)))
     np.testing.assert_array_equal(
-        [np.bincount(row, minlength=pulls.shape[1]) for row in steps.action], pulls
+        [np.bincount(row.ravel(), minlength=pulls.shape[1]) for row in steps.action], pulls
     )
     np.testing.assert_allclose(steps.realized_regret, small["realized_regret"], atol=1e-4)
     assert len(np.unique(steps.realized_regret, axis=0)) == 4
@@ -104,7 +119,12 @@ def worlds_for(name):
     """Each kind of environment, around one that suits the policy."""
     env, wide = suitable(name)[0], jb.envs.bernoulli(np.resize(MEANS, 2100), np.arange(2100) % 2)
     late = jb.envs.delayed(env, 3), jb.envs.batched(env, 256)
-    return env, wide, *late, jb.envs.slate(env, 2), jb.envs.drifting(MEANS, PATHS, step=0.01)
+    drawn = jb.envs.delayed(env, lambda key, arm: 9 * jb.random.uniform(key), longest=5)
+    if env._game().name:
+        return env, *late, drawn
+    games = jb.envs.sleeping(env, 0.5), jb.envs.players(env, 2), *GAMES
+    drifting = jb.envs.drifting(MEANS, PATHS, step=0.01)
+    return env, wide, *late, drawn, jb.envs.slate(env, 2), drifting, *games
 
 
 def program_of(env, policy, horizon):
@@ -113,14 +133,14 @@ def program_of(env, policy, horizon):
     try:
         plan = make_plan(env, {"mine": policy}, horizon, 10, ("regret",), True)
         groups = make_groups(plan, seeds, cpu, 10**10)
+        batch = make_batches(plan, groups, seeds, np.zeros((1, 200), bool), cpu, 10**10)[0]
+        program = compile.program_for(play.prepare(batch, {})[0].request(), cpu)[1]
+        return program.form, program.width, digests.of_program(program.template.traced())
     except ValueError as error:
-        return str(error)
-    batch = make_batches(plan, groups, seeds, np.zeros((1, 200), bool), cpu, 10**10)[0]
-    program = compile.program_for(play.prepare(batch, {})[0].request(), cpu)[1]
-    return program.form, program.width, digests.of_program(program.template.traced())
+        return str(error).removeprefix("policy 'mine' cannot run: ")
 
 
-@pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "c_ucb", "oracle"))
+@pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "c_ucb", "oracle", "rucb"))
 def test_a_wrapper_compiles_to_the_very_program_of_its_policy(name):
     horizon = 40 if name == "bayes_optimal" else 600
     for place, env in enumerate(worlds_for(name)):

@@ -11,6 +11,8 @@ from ..core.instance import Environment, Instance
 from ..envs.arms import BernoulliArms, GaussianArms, LatentArms
 from ..envs.changing import DriftingArms, PiecewiseArms
 from ..envs.custom import StatefulArms
+from ..envs.games.dueling import DuelArms
+from ..envs.games.given import SequenceArms
 from ..envs.own import OwnArms
 from ..envs.shared import SharedArms, WheelArms
 from ..envs.wrappers.forwarding import ArmsAround
@@ -20,6 +22,8 @@ _UNFIXED: dict[type, str] = {
     PiecewiseArms: "those of piecewise change over time. plot_instance draws them",
     DriftingArms: "those of drifting change over time. plot_instance draws them",
     StatefulArms: "those of stateful depend on what is played",
+    SequenceArms: "a sequence has rewards alone",
+    DuelArms: "duels have preferences alone",
     WheelArms: "those of wheel depend on the context",
     SharedArms: "those of shared_linear and shared_logistic depend on the features that each "
     "round draws",
@@ -48,7 +52,7 @@ def instance_of(env: Environment, seed: int) -> Instance:
         raise TypeError(f"env must be one environment of jb.envs, got {type(env).__name__}")
     instance = env.instance(seed)
     arms = instance.arms
-    # Features and slates leave each arm's mean as it is.
+    # The wrappers leave each arm's mean as it is.
     while isinstance(arms, ArmsAround) and not isinstance(arms, OwnArms):
         arms = arms.inner
     return Instance(instance.problem, arms)
@@ -74,12 +78,15 @@ def diagnose(env: Environment, *, seed: int = 0, epsilon: float = 0.11) -> Diagn
     """
     instance, names = instance_of(env, seed), env._names()
     require_fixed_means(instance, "diagnose")
-    means, tree = instance.means, instance.problem.tree
+    if instance.problem.has_costs:
+        raise ValueError("the gaps between means say nothing of budgeted arms, which have costs")
+    means, problem, tree = instance.means, instance.problem, instance.problem.tree
     arms = pd.DataFrame(
         {"mean": means, "gap": means.max() - means},
         pd.Index(names.arms or range(len(means)), name="arm"),
     )
-    if isinstance(source := instance.arms, LatentArms) and instance.problem.places <= 1:
+    seeks_one_arm = problem.places <= 1 and not (problem.players or problem.sleeps)
+    if isinstance(source := instance.arms, LatentArms) and seeks_one_arm:
         arms["competitive"] = _competitive(source)
         arms["undominated"] = _undominated(source, checks.number("epsilon", epsilon, 0, 1))
     if tree is None or tree.extent.depth == 0:
@@ -123,6 +130,8 @@ def lai_robbins(env: Environment, *, seed: int = 0) -> float:
     """
     instance = instance_of(env, seed)
     require_fixed_means(instance, "the Lai-Robbins constant")
+    if game := env._game().name or "sleeping" * instance.problem.sleeps:
+        raise ValueError(f"the Lai-Robbins constant is no bound on the regret of {game}")
     if instance.problem.places:
         raise ValueError(
             "the Lai-Robbins constant is defined here for one arm a round, and not for a slate or "

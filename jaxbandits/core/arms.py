@@ -50,6 +50,9 @@ class Outcome(NamedTuple):
         seen: A flag for each place of a slate, false for those that the policy does not hear of.
         happened: If false, the round leaves the policy as it was, and no pull is counted. Such
             arms must say in `laws` that a round may have no pull.
+        is_best: Whether the pull counts in `best_pulls`. By default it does if its regret is 0.
+        counts: What the round adds to each counter of the environment's game, by name.
+        told: Further fields of the policy's feedback, by name, which the seating declares.
     """
 
     reward: ArrayLike
@@ -59,6 +62,9 @@ class Outcome(NamedTuple):
     realized_regret: ArrayLike | None = None
     seen: Bool[Array, " place"] | None = None
     happened: Bool[Array, ""] | None = None
+    is_best: Bool[Array, ""] | None = None
+    counts: dict[str, Int[Array, ""]] | None = None
+    told: dict[str, Array] | None = None
 
 
 class Laws(NamedTuple):
@@ -127,6 +133,10 @@ class Arms(eqx.Module):
     def reacts_to_play(self) -> bool:
         """Say whether the next world may depend on the arm that is pulled."""
         return False
+
+    def is_over(self, world: Any) -> Bool[Array, ""] | None:
+        """Say whether no round will happen from this world on, or give None if runs never end."""
+        return None
 
     def seating(self) -> Seating:
         """Return the way in which a policy is asked for an action."""

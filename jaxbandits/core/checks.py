@@ -66,6 +66,15 @@ def array(name: str, values: Any, ndim: int) -> np.ndarray:
     return result
 
 
+def by_arm(name: str, values: Any, n_arms: int) -> np.ndarray:
+    """Return one number for all arms, or one for each, as a vector."""
+    if np.isscalar(values) or getattr(values, "shape", None) == ():
+        return np.array([number(name, values)])
+    if len(vector := array(name, values, 1)) != n_arms:
+        raise ValueError(f"{name} has {len(vector):,} entries for {n_arms:,} arms")
+    return vector
+
+
 def spreads(given: Any) -> np.ndarray:
     """Return the standard deviations of a tree's levels, from the root to the arms."""
     values = array("spreads", given, 1)

@@ -55,9 +55,11 @@ class Seating:
 
     Attributes:
         shape: The shape of an action and of a reward.
+        told: The name and dtype of each further field of the feedback, which has that shape too.
     """
 
     shape: tuple[int, ...] = ()
+    told: tuple[tuple[str, type], ...] = ()
 
     def start(self, policy: Policy, problem: Problem) -> Any:
         return frozen(started(policy.init, problem))

@@ -65,6 +65,9 @@ class Environment(eqx.Module):
     def _names(self) -> "Names":
         return Names()
 
+    def _game(self) -> "Game":
+        return Game()
+
     def _tree_bounds(self) -> tuple[int, Extent] | None:
         """Bound the clusters and the extent that any seed can give, if trees differ in them."""
         return None
@@ -94,6 +97,20 @@ class Names(NamedTuple):
 
     arms: tuple[str, ...] | None = None
     clusters: tuple[str, ...] | None = None
+
+
+class Game(NamedTuple):
+    """A game says what the runs of an environment are judged by.
+
+    Attributes:
+        name: The function that made the game, unless regret is against the best available means.
+        regret: What tables and plots call the regret.
+        counters: The running totals that a result has beside its regrets.
+    """
+
+    name: str | None = None
+    regret: str = "pseudo-regret"
+    counters: tuple[str, ...] = ()
 
 
 def row(drawn: Instance, index: int) -> Instance:

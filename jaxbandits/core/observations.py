@@ -27,6 +27,8 @@ class Feedback(eqx.Module):
         probability: The action's probability, if the policy gave one.
         features: The features of the arm played, if arms have any.
         cost: What the pull cost, if the problem has costs.
+        collided: Whether another player picked the same arm, if the problem has players.
+        sensed: What the arm drew, if the problem has players. It is the reward unless they collide.
     """
 
     valid: Bool[Array, ""]
@@ -37,6 +39,8 @@ class Feedback(eqx.Module):
     probability: Float[Array, ""] | None = keyword()
     features: Float[Array, " feature"] | None = keyword()
     cost: Float[Array, ""] | None = keyword()
+    collided: Bool[Array, ""] | None = keyword()
+    sensed: Float[Array, ""] | None = keyword()
 
 
 class Obs(eqx.Module):

@@ -39,6 +39,7 @@ class Policy(eqx.Module):
         "is_sealed": PLAYING,
         "is_one_flat_rule": PLAYING,
         "plays_in_bulk": PLAYING,
+        "learns_nothing": (*PLAYING, "score"),
         "offers_all_arms": ("select", "step"),
         "known_chances": ("init", "select", "step"),
         "chances_behind": ("init", "select", "step"),
@@ -85,6 +86,10 @@ class Policy(eqx.Module):
 
     def needs_true_means(self) -> bool:
         """Say whether `obs.means` must be filled in, as it is for the oracle."""
+        return False
+
+    def learns_nothing(self) -> bool:
+        """Say whether no outcome changes its choices, so that it can pick each side of a duel."""
         return False
 
     def ignores_padding(self, problem: Problem) -> bool:

@@ -58,6 +58,8 @@ class Problem(eqx.Module):
         normal: Whether each reward is known to be its mean plus normal noise.
         sleeps: Whether the environment makes some arms unavailable in some rounds.
         has_costs: Whether each feedback has a `cost`.
+        players: How many players share the arms, or 0 outside `jb.envs.players`.
+        duels: Whether an action is two arms, of which one wins.
     """
 
     available: Bool[Array, " arm"]
@@ -74,6 +76,8 @@ class Problem(eqx.Module):
     normal: bool = keyword(False, static=True)
     sleeps: bool = keyword(False, static=True)
     has_costs: bool = keyword(False, static=True)
+    players: int = keyword(0, static=True)
+    duels: bool = keyword(False, static=True)
     # The engine and the loop set these, and they travel with the problem through any wrapper.
     # Each default is the one that assumes nothing.
     _form: str = keyword("vmap", static=True)  # how runs are laid side by side

@@ -106,6 +106,9 @@ class Wrapper(Policy):
     def needs_true_means(self) -> bool:
         return self.inner.needs_true_means()
 
+    def learns_nothing(self) -> bool:
+        return self.inner.learns_nothing()
+
     def ignores_padding(self, problem: Problem) -> bool:
         return self.inner.ignores_padding(problem)
 

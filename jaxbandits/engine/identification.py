@@ -81,9 +81,15 @@ def require_decidable(plan: Plan, caller: str) -> None:
 
 def _require_fixed_means(env: Environment, caller: str) -> None:
     problem, arms = (instance := env.instance()).problem, instance.arms
+    if game := env._game().name:
+        raise ValueError(f"{caller} looks for the best mean, and {game} is another game")
+    if problem.sleeps:
+        raise ValueError(f"{caller} needs arms with fixed means, and these are sleeping at times")
+    if problem._has_own_delays:
+        raise ValueError(f"{caller} goes by every outcome, so all must be delayed alike")
     if problem.places:
         raise ValueError(f"{caller} plays one arm a round, and a slate or cascade shows several")
-    if arms.fixed_means() is None or problem.sleeps:
+    if arms.fixed_means() is None:
         raise ValueError(
             f"{caller} needs arms with fixed means, and these depend on the context or the round"
         )

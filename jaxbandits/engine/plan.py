@@ -62,6 +62,8 @@ def make_plan(
     axes = _aligned([envs, *sweeps.values()])
     require_size([len(sweeps), *map(len, axes.values())])
     own = _metrics_by_policy(metrics, list(sweeps))
+    if "regret" in series:
+        series += tuple(sorted({name for env in envs.cells for name in env._game().counters}))
     variables = (*series, *(question.meanings if question else ()))
     _require_free_names(axes, own, variables, pulls, "action" in series and _has_places(envs))
     cells = grid.cells(envs.axes, {name: sweep.axes for name, sweep in sweeps.items()})
@@ -168,11 +170,11 @@ def _metrics_by_policy(metrics: Any, names: list[str]) -> dict[str, Metrics]:
 
 
 def _has_places(envs: Sweep) -> bool:
-    """Say whether actions have a dimension for the places of a slate."""
-    if len(kinds := {env.instance().problem.places > 0 for env in envs.cells}) > 1:
+    """Say whether actions have a dimension for the places of a slate, players or a duel."""
+    if len(kinds := {bool(env.instance().arms.seating().shape) for env in envs.cells}) > 1:
         raise ValueError(
-            "one trace cannot hold both single arms and slates: trace them apart, "
-            "or use a slate of size 1"
+            "one trace cannot hold both single arms and slates, players or duels: trace them "
+            "apart, or use a slate of size 1"
         )
     return kinds.pop()
 

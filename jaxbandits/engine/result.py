@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import memory
-from ..core.instance import Names
+from ..core.instance import Game, Names
 from ..core.version import __version__
 from ..storage.folder import BatchResult
 from .batch_arrays import grown
@@ -21,8 +21,6 @@ from .groups import Group
 from .plan import Plan
 
 _MEANINGS = {
-    "regret": "pseudo-regret",
-    "realized_regret": "realized regret",
     "total_reward": "total reward",
     "best_pulls": "pulls of a best arm",
     "pulls": "pulls",
@@ -42,6 +40,7 @@ class Collector:
         self._lead = len(plan.names), *map(len, plan.axes.values()), len(seeds)
         self._metrics: dict[str, tuple[int, ...]] = {}
         question = plan.recording.question
+        self._meanings = _of_games({env._game() for env in plan.envs.cells}) | _MEANINGS
         self._findings = question.meanings if question else {}
         self._by_arm = _BY_ARM + (question.by_arm if question else ())
         self._require_fit()
@@ -88,7 +87,7 @@ class Collector:
             arrays = arrays | {"totals": np.full(arrays["pulls"].shape, np.nan)}
             self._lacks_totals |= bool(len(rows))
         for name, values in arrays.items():
-            if not any(name in known for known in (_MEANINGS, self._findings, self._metrics)):
+            if not any(name in known for known in (self._meanings, self._findings, self._metrics)):
                 continue  # of a policy that this call has left out
             shape = self._shape(name, values.shape[2:])
             values = values[:, :, *map(slice, shape)]
@@ -124,12 +123,14 @@ class Collector:
         lead = tuple(coords)
         if plan.recording.series:
             coords["t"] = "t", plan.record, {"long_name": "rounds"}
-        meanings = _MEANINGS | self._findings | {name: name for name in self._metrics}
-        variables = {
+        meanings = self._meanings | self._findings | {name: name for name in self._metrics}
+        variables: dict[str, Any] = {
             name: (lead + self._dims(name), self._arrays[name], {"long_name": meaning})
             for name, meaning in meanings.items()
             if name in self._arrays
         }
+        if "regret" in variables and self._arrays["regret"].min() < 0:
+            variables["regret"][2]["span"] = [-math.inf, math.inf]  # for its intervals
         if any("arm" in dims for dims, *_ in variables.values()):
             names = {env._names() for env in plan.envs.cells}
             arms, clusters = names.pop() if len(names) == 1 else Names()
@@ -161,6 +162,15 @@ class Collector:
             return ()
         has_more = self._arrays[name].ndim > len(self._lead) + 1
         return ("feature" if name == "context" else "place", "t") if has_more else ("t",)
+
+
+def _of_games(games: set[Game]) -> dict[str, str]:
+    """Say what the regrets and the counters mean in a result of these games."""
+    names = {game.regret for game in games}
+    regret = names.pop() if len(names) == 1 else "regret"
+    counters = sorted(name for game in games for name in game.counters)
+    realized = f"realized {regret.removeprefix('pseudo-')}"
+    return {"regret": regret, "realized_regret": realized} | {name: name for name in counters}
 
 
 @functools.cache

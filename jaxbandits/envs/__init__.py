@@ -14,21 +14,29 @@ from .fixed import (
     linear,
     reward_matrix,
 )
+from .games.budget import budgeted
+from .games.dueling import duels
+from .games.given import sequence
+from .games.multiplayer import players
+from .games.sleep import sleeping
 from .own import of
 from .shared import shared_linear, shared_logistic, wheel, with_features
+from .wrappers.delays import delayed
 from .wrappers.derived import generated, scrambled
-from .wrappers.late import batched, delayed
+from .wrappers.late import batched
 from .wrappers.slates import cascade, slate
 
 __all__ = [
     "batched",
     "bernoulli",
+    "budgeted",
     "cascade",
     "classification",
     "clusters_from_features",
     "custom",
     "delayed",
     "drifting",
+    "duels",
     "gaussian",
     "generated",
     "hierarchical",
@@ -38,12 +46,15 @@ __all__ = [
     "linear_clusters",
     "of",
     "piecewise",
+    "players",
     "reward_matrix",
     "scrambled",
+    "sequence",
     "shared_linear",
     "shared_logistic",
     "sine_kmeans",
     "slate",
+    "sleeping",
     "sorted_tree",
     "stateful",
     "strong_dominance",

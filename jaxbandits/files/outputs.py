@@ -116,7 +116,9 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> str
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
     summary = _flat(analysis.summary(result), experiment)
-    title = f"Pseudo-regret after {int(result.t[-1]):,} rounds, with the 95% interval of the mean:"
+    regret = result["regret"].attrs["long_name"]
+    title = f"{regret[0].upper()}{regret[1:]} after {int(result.t[-1]):,} rounds, "
+    title += "with the 95% interval of the mean:"
     _report(title, summary, out / "summary.csv")
     if result.sizes["policy"] > 1 and result.sizes["seed"] > 1:
         baseline = next(iter(experiment.policies))
@@ -186,6 +188,8 @@ def _plots(result: xr.Dataset, experiment: Experiment) -> Iterator[tuple[str, Ca
         for number, name in enumerate(experiment.policies, start=1):
             stem = f"heatmap-{number}-{_in_file_name(name)}"
             yield stem, functools.partial(analysis.plot_heatmap, result.sel(policy=[name]), *axes)
-    if not isinstance(env := experiment.env, Sweep) and not env.instance().problem.context_dim:
+    if isinstance(env := experiment.env, Sweep) or env._game().name not in (None, "players"):
+        return
+    if not env.instance().problem.context_dim:
         horizon = int(result["t"][-1])
         yield "instance", functools.partial(analysis.plot_instance, env, horizon=horizon)

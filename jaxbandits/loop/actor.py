@@ -113,6 +113,7 @@ class Actor(NamedTuple):
             if problem.feature_dim
             else None,
             cost=zeros if problem.has_costs else None,
+            **{name: zeros.astype(dtype) for name, dtype in self.seating.told},
         )
 
 
@@ -131,6 +132,7 @@ def letter_of(obs: Obs, choice: Choice, outcome: Outcome) -> Letter:
         probability=choice.probability,
         features=features,
         cost=None if outcome.cost is None else jnp.asarray(outcome.cost),
+        **outcome.told or {},
     )
     return Letter(feedback, choice.notes)
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from ..core.choice import NO_ACTION
 from ..numerics.arrays import at, put, when
 from ..numerics.lanes import in_any_lane
 from . import randomness
@@ -37,7 +38,8 @@ def span_of(run: Run, state: Any) -> Span:
 
 def begin(run: Run) -> Progress:
     state, inbox = run.actor.begin(run.seed)
-    carry = Carry(state, run.arms.start(randomness.world_key(run.seed)), inbox, Totals.zero())
+    world = run.arms.start(randomness.world_key(run.seed))
+    carry = Carry(state, world, inbox, Totals.zero(run.recording.counters))
     journal = Journal.blank(run.recording, run.actor, measure(run.metrics, run.actor, state))
     return Progress(span_of(run, state).begin(carry), journal)
 
@@ -49,14 +51,27 @@ def advance(run: Run, progress: Progress, first: Any, stop: Any) -> Progress:
     limit = jnp.minimum(stop * recording.segment, recording.horizon)
 
     def goes_on(position: _Position) -> Array:
-        if (findings := position.progress.journal.findings) is None:
+        carry, journal = position.progress
+        findings = journal.findings
+        is_done = run.arms.is_over(carry.world) if findings is None else findings.is_complete()
+        if is_done is None:
             return position.round < limit
-        return (position.round < limit) & in_any_lane(~findings.is_complete())
+        return (position.round < limit) & in_any_lane(~is_done)
 
     position = _Position(progress, start, (run.record <= start).sum(dtype=jnp.int32))
     if recording.is_unbroken and isinstance(span, Segments):  # `grad` cannot pass a while loop
         return _play(run, span, position).progress
-    return lax.while_loop(goes_on, lambda position: _play(run, span, position), position).progress
+    position = lax.while_loop(goes_on, lambda position: _play(run, span, position), position)
+    may_end = run.arms.is_over(progress.carry.world) is not None
+    return _idle(run, position, limit) if may_end else position.progress
+
+
+def _idle(run: Run, position: _Position, limit: Array) -> Progress:
+    """Record the rounds up to the limit that a run has not played, since it is over."""
+    (carry, journal), context = position.progress, jnp.zeros(run.actor.problem.context_dim)
+    step = carry.totals.step(jnp.int32(NO_ACTION), jnp.float32(0), context)
+    played = Played(carry, limit, None, journal.fault, lambda *_: (None, step, carry.state))
+    return Progress(carry, _keep(run, played, journal, position.slot)[0])
 
 
 def sample(run: Run, round: Array) -> Any:

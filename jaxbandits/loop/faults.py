@@ -76,7 +76,7 @@ def first_fault(steps: Step, rounds: Array, problem: Problem, horizon: int) -> F
     actions, rewards, (low, high) = steps.action, steps.reward, problem.reward_range
     sound = (actions >= 0) & (actions < problem.n_real) & (rewards >= low) & (rewards <= high)
     if actions.ndim > 1:  # the first faulty place stands for its round
-        sound |= (actions == NO_ACTION) & problem.sleeps
+        sound |= (actions == NO_ACTION) & (problem.sleeps and problem.places > 0)
         first = jnp.argmin(sound, axis=1, keepdims=True)
         actions, rewards, sound = (
             jnp.take_along_axis(x, first, axis=1)[:, 0] for x in (actions, rewards, sound)

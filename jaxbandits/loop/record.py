@@ -10,9 +10,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..core.arms import Arms
+from ..core.choice import NO_ACTION
 from ..core.observations import Feedback
 from ..core.plateau import Plateau
-from ..numerics.arrays import revise
+from ..numerics.arrays import revise, tree_where
 from ..numerics.sums import Sum
 from .actor import Actor
 from .faults import Fault
@@ -75,10 +76,14 @@ class Recording(NamedTuple):
 
     horizon: int
     n_records: int
-    series: tuple[str, ...]  # the fields of `Step` to keep
+    series: tuple[str, ...]  # the fields of `Step` to keep, and the counters of a game
     pulls: bool
     question: type[Findings] | None = None
     is_unbroken: bool = False  # then a run never pauses, and keeps every round
+
+    @property
+    def counters(self) -> tuple[str, ...]:
+        return tuple(name for name in self.series if name not in Step.__dataclass_fields__)
 
     @property
     def segment(self) -> int:
@@ -126,7 +131,8 @@ class Journal(NamedTuple):
         shapes = {"context": (actor.problem.context_dim,), "action": shape, "reward": shape}
 
         def series(name: str) -> Array:
-            dtype = jnp.int32 if name in ("action", "best_pulls") else jnp.float32
+            is_whole = name in ("action", "best_pulls", *recording.counters)
+            dtype = jnp.int32 if is_whole else jnp.float32
             return jnp.zeros((*shapes.get(name, ()), recording.n_records), dtype)
 
         return cls(
@@ -141,7 +147,14 @@ class Journal(NamedTuple):
         return self._replace(series={})
 
     def series_of(self, step: Step) -> dict[str, Array]:
-        return {name: getattr(step, name) for name in self.series}
+        values = vars(step) | step._counts
+        if step._happened is not None:
+            values |= tree_where(
+                step._happened,
+                {"action": step.action, "reward": step.reward},
+                {"action": NO_ACTION, "reward": 0},
+            )
+        return {name: values[name] for name in self.series}
 
 
 def measure(metrics: Metrics, actor: Actor, state: Any) -> dict[str, Array]:

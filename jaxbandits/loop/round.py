@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..core.arms import Arms, Scene, with_regret
+from ..core.arms import Arms, Outcome, Scene, with_regret
 from ..core.observations import Feedback
 from ..core.signals import signal
 from ..numerics.arrays import unfused
@@ -27,6 +27,8 @@ class Step(eqx.Module):
     realized_regret: Float[Array, ""]
     best_pulls: Int[Array, ""]
     total_reward: Float[Array, ""]
+    _counts: dict[str, Int[Array, ""]] = eqx.field(default_factory=dict)
+    _happened: Bool[Array, ""] | None = None
 
 
 class Totals(NamedTuple):
@@ -34,18 +36,30 @@ class Totals(NamedTuple):
     realized_regret: Sum
     best_pulls: Int[Array, ""]
     reward: Sum
+    counts: dict[str, Int[Array, ""]]  # by the counters that are recorded
 
     @classmethod
-    def zero(cls) -> "Totals":
-        return cls(Sum.zero(), Sum.zero(), jnp.int32(0), Sum.zero())
+    def zero(cls, counters: tuple[str, ...] = ()) -> "Totals":
+        counts = dict.fromkeys(counters, jnp.int32(0))
+        return cls(Sum.zero(), Sum.zero(), jnp.int32(0), Sum.zero(), counts)
 
     def plus(self, regret: Any, realized_regret: Any, best_pulls: Array, reward: Any) -> "Totals":
         regrets = self.regret.plus(regret), self.realized_regret.plus(realized_regret)
-        return Totals(*regrets, self.best_pulls + best_pulls, self.reward.plus(reward))
+        return Totals(*regrets, self.best_pulls + best_pulls, self.reward.plus(reward), self.counts)
 
-    def step(self, action: Array, reward: Array, context: Array | None) -> Step:
+    def after(self, outcome: Outcome, is_seen: Array) -> "Totals":
+        is_best = outcome.regret == 0 if outcome.is_best is None else outcome.is_best
+        is_best &= True if outcome.happened is None else outcome.happened
+        counts = {name: x + (outcome.counts or {}).get(name, 0) for name, x in self.counts.items()}
+        earned = jnp.where(is_seen, outcome.reward, 0).astype(jnp.float32)
+        earned = folded_sum(earned) if earned.ndim else earned
+        totals = self.plus(outcome.regret, outcome.realized_regret, jnp.int32(is_best), earned)
+        return totals._replace(counts=counts)
+
+    def step(self, action: Array, reward: Any, context: Array | None, happened: Any = None) -> Step:
         regrets = self.regret.value, self.realized_regret.value
-        return Step(action, reward, context, *regrets, self.best_pulls, self.reward.value)
+        totals = *regrets, self.best_pulls, self.reward.value, self.counts
+        return Step(action, reward, context, *totals, happened)
 
 
 class Carry(NamedTuple):
@@ -82,12 +96,7 @@ def play(actor: Actor, arms: Arms, carry: Carry, draws: Draws) -> tuple[Carry, S
     letter = letter_of(obs, choice._replace(action=arm), outcome)
     state, inbox = actor.hear(carry.state, state, carry.inbox, letter, outcome)
 
-    is_best = (outcome.regret == 0) & (True if outcome.happened is None else outcome.happened)
-    earned = jnp.where(letter.feedback.valid, outcome.reward, 0).astype(jnp.float32)
-    earned = folded_sum(earned) if earned.ndim else earned
-    totals = carry.totals.plus(
-        outcome.regret, outcome.realized_regret, is_best.astype(jnp.int32), earned
-    )
-    step = totals.step(action, outcome.reward, scene.context)
+    totals = carry.totals.after(outcome, letter.feedback.valid)
+    step = totals.step(action, outcome.reward, scene.context, outcome.happened)
     event = Event(draws.round, draws.key, scene, letter.feedback, state)
     return Carry(state, world, inbox, totals), step, event

@@ -7,6 +7,9 @@ from .deciding.confidence import stopping, top_two_ts, track_and_stop
 from .deciding.elimination import sequential_halving, successive_rejects
 from .exact.bayes_optimal import bayes_optimal
 from .exact.gittins import gittins
+from .games.budget import budgeted_ts
+from .games.dueling import rmed, rucb
+from .games.multiplayer import mc_top_m, rho_rand, selfish
 from .memories.forgetting import discounted, windowed
 from .memories.restarts import glr_kl_ucb, restarting
 from .models.hybrid import hybrid_lin_ucb
@@ -35,6 +38,7 @@ __all__ = [
     "LinearRule",
     "bayes_optimal",
     "bayes_ucb",
+    "budgeted_ts",
     "c_ts",
     "c_ucb",
     "clipped",
@@ -59,6 +63,7 @@ __all__ = [
     "lin_ucb",
     "lin_ucbc",
     "logistic_ts",
+    "mc_top_m",
     "moss",
     "neural_greedy",
     "neural_linear",
@@ -68,6 +73,10 @@ __all__ = [
     "pseudo_distribution_filter",
     "pseudo_reward_filter",
     "restarting",
+    "rho_rand",
+    "rmed",
+    "rucb",
+    "selfish",
     "sequential_halving",
     "shared_lin_ts",
     "shared_lin_ucb",

@@ -51,6 +51,8 @@ def check_env(env: Environment, *, horizon: int = 1000) -> None:
     arms = instance.arms
     while arms.seating().shape and isinstance(arms, ArmsAround):  # a slate of the arms to check
         arms = arms.inner
+    if instance.problem.duels:
+        raise ValueError("check_env pulls one arm at a time. duels has checked its own matrix")
     inputs = on_device((Instance(instance.problem, arms), np.arange(-(-_PULLS // horizon))))
     traces = []
     for _ in range(2):

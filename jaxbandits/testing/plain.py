@@ -29,6 +29,9 @@ class _Plain(Wrapper):
     def update(self, state: Any, feedback: Feedback, problem: Problem) -> Any:
         return self.inner.update(state, feedback, problem)
 
+    def learns_nothing(self) -> bool:
+        return self.inner.learns_nothing()
+
     def known_chances(self, state: Any, obs: Obs) -> Array | None:
         return self.inner.known_chances(state, obs)
 

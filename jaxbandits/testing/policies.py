@@ -23,8 +23,8 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
     Args:
         policy: The policy, rule or pair `(init, step)` to check.
         env: By default it uses clustered Bernoulli arms or, if the policy's own `check` refuses
-            those, linear ones, latent ones, or ones with features. Give it for a policy that is
-            written for one problem, as a network is.
+            those, linear ones, latent ones, ones with features, or another game. Give it for a
+            policy that is written for one problem, as a network is.
         horizon: The rounds of each run on `env`.
 
     Example:
@@ -60,10 +60,13 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
 def _suitable(policy: Policy) -> Environment:
     clusters, vectors = [0, 0, 0, 1, 1, 2, 2], np.cos(np.arange(21)).reshape(7, 3)
     candidates = [
-        envs.bernoulli(np.linspace(0.2, 0.8, 7), clusters),
+        coins := envs.bernoulli(np.linspace(0.2, 0.8, 7), clusters),
         envs.linear(vectors, clusters),
         envs.latent([0.5, 0.3, 0.2], np.arange(21).reshape(7, 3) % 5 / 4, clusters),
-        envs.with_features(envs.bernoulli(np.linspace(0.2, 0.8, 7), clusters), vectors),
+        envs.with_features(coins, vectors),
+        envs.budgeted(coins, 0.5, 50),
+        envs.players(coins, 3),
+        envs.duels(0.5 + np.subtract.outer(range(7), range(7)) / 20),
     ]
     for env in candidates:
         try:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ...core import checks
-from ...core.instance import Environment, Instance
+from ...core.instance import Environment, Game, Instance
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from .. import functions, streams
@@ -24,6 +24,7 @@ class Generated(Environment):
     n_arms: int
     has_fresh_functions: bool = eqx.field(static=True, repr=False)
     changes: tuple[int, ...] = eqx.field(static=True, repr=False)
+    game: Game = eqx.field(static=True, repr=False)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn = [_made(self.make, seed)._draw(seed[None]) for seed in seeds]
@@ -54,6 +55,9 @@ class Generated(Environment):
 
     def _changes(self) -> tuple[int, ...]:
         return self.changes
+
+    def _game(self) -> Game:
+        return self.game
 
 
 def _outline(instance: Instance) -> object:
@@ -106,7 +110,8 @@ def generated(make: Callable[[np.random.Generator], Environment]) -> Environment
     # Changes that differ by seed have no place on a plot of the mean.
     if changes and any(_made(make, x)._changes() != changes for x in range(1, _SEEDS_COMPARED)):
         changes = ()
-    return Generated(make, first.problem.n_arms, _outline(first) != _outline(second), changes)
+    has_fresh_functions = _outline(first) != _outline(second)
+    return Generated(make, first.problem.n_arms, has_fresh_functions, changes, made[0]._game())
 
 
 @over_sweeps

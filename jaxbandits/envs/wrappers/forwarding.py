@@ -6,9 +6,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ...core.arms import Arms, Laws, Outcome, Scene
 from ...core.choice import Seating
-from ...core.instance import Environment, Names
+from ...core.instance import Environment, Game, Names
+from ...core.policy import parts_of
 from ...core.problem import Problem
 from ...core.tree import Extent
+from ...numerics.bits import shifted
 
 
 class ArmsAround(Arms):
@@ -37,11 +39,18 @@ class ArmsAround(Arms):
     def reacts_to_play(self) -> bool:
         return self.inner.reacts_to_play()
 
+    def is_over(self, world: Any) -> Array | None:
+        return self.inner.is_over(world)
+
     def laws(self) -> Laws:
         return self.inner.laws()
 
     def seating(self) -> Seating:
         return self.inner.seating()
+
+    def _own_key(self, key: PRNGKeyArray, stream: int) -> PRNGKeyArray:
+        """Make a key for this wrapper's draws, apart from that of a like wrapper inside it."""
+        return shifted(key, stream, len(parts_of(self.inner, type(self))))
 
 
 class EnvironmentAround(Environment):
@@ -56,6 +65,9 @@ class EnvironmentAround(Environment):
     def _names(self) -> Names:
         return self.inner._names()
 
+    def _game(self) -> Game:
+        return self.inner._game()
+
     def _tree_bounds(self) -> tuple[int, Extent] | None:
         return self.inner._tree_bounds()
 
@@ -66,3 +78,10 @@ class EnvironmentAround(Environment):
 def require_environment(env: Any) -> None:
     if not isinstance(env, Environment):
         raise TypeError(f"env must be an environment of jb.envs, or a sweep of them; got {env!r}")
+
+
+def require_usual_game(env: Any, wrapper: str, *others: str) -> None:
+    """Refuse an environment whose regret is its own, unless its game is one of `others`."""
+    require_environment(env)
+    if (game := env._game().name) not in (None, *others):
+        raise ValueError(f"{wrapper} cannot take {game}: no regret is defined for the two together")

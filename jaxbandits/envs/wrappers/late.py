@@ -31,7 +31,7 @@ class Late(EnvironmentAround):
             if batch is not None and earlier.batch is not None:
                 raise ValueError("batched cannot take an environment that is batched already")
             delay, batch = delay + earlier.delay, earlier.batch if batch is None else batch
-            backlog += earlier.backlog - 1 if not self.inner._is_regular() else _waiting(earlier)
+            backlog += waiting_in(self.inner, earlier)
         longest = None if earlier is None else earlier.longest
         deliveries = _deliveries(delay, batch, self._size()) if longest is None else 0
         timing = Timing(delay, batch, room_for(backlog), longest=longest, _deliveries=deliveries)
@@ -50,23 +50,12 @@ def _deliveries(delay: np.ndarray, batch: np.ndarray | None, n_arms: int) -> int
     return bucket(int((delay // batch).max()) + 2)
 
 
-def _waiting(timing: Timing) -> int:
+def waiting_in(env: Environment, timing: Timing) -> int:
     """Count the most outcomes of earlier rounds that can be on their way."""
+    if not env._is_regular():
+        return timing.backlog - 1
     rounds = int(timing.delay[0]) + (0 if timing.longest is None else int(timing.longest[0]))
     return rounds + (0 if timing.batch is None else int(timing.batch[0]) - 1)
-
-
-@over_sweeps
-def delayed(env: Environment, rounds: int) -> Environment:
-    """Have the policy hear of each outcome of `env` this many rounds late.
-
-    In round t it knows the outcomes of the rounds before t - `rounds`. Delays add up.
-
-    Example:
-        >>> env = jb.envs.delayed(jb.envs.bernoulli([0.3, 0.5, 0.6]), 50)
-    """
-    require_environment(env)
-    return Late(env, checks.integer("the delay, rounds,", rounds, 0, MOST_WAITING), None)
 
 
 @over_sweeps

@@ -16,7 +16,7 @@ from ...numerics.arrays import unfused, when
 
 MOST_UNROLLED = 4  # written out, the places of a slate share their scores
 
-_BY_PLACE = "valid", "action", "reward", "probability", "features"
+_BY_PLACE = "valid", "action", "reward", "probability", "features", "collided", "sensed"
 _LEFT_EMPTY = signal("chose the action -1 for a place of a slate, though an arm was available")
 
 
@@ -44,7 +44,7 @@ class Places(Seating):
             unshown &= lax.iota(jnp.int32, problem.n_arms) != arm
             return (state, unshown), (arm, choice.probability)
 
-        places = lax.iota(jnp.int32, size), obs.feedback and _by_place(obs.feedback)
+        places = lax.iota(jnp.int32, size), obs.feedback and by_place(obs.feedback)
         (state, _), (arms, probabilities) = lax.scan(
             fill, (state, problem.available), places, unroll=size <= MOST_UNROLLED
         )
@@ -59,7 +59,7 @@ class Places(Seating):
                 one.valid, lambda x: Seating.learn(self, policy, x, one, problem), state
             ), None
 
-        return lax.scan(learn_place, state, _by_place(feedback))[0]
+        return lax.scan(learn_place, state, by_place(feedback))[0]
 
 
 class Clicks(Places):
@@ -73,5 +73,6 @@ class Clicks(Places):
         return rewards[: rewards.index(1) + 1] if 1 in rewards else rewards
 
 
-def _by_place(feedback: Feedback) -> dict[str, Any]:
+def by_place(feedback: Feedback) -> dict[str, Any]:
+    """Return the fields of a round's feedback that have an entry for each place."""
     return {name: getattr(feedback, name) for name in _BY_PLACE}

@@ -21,11 +21,12 @@ from ...numerics.arrays import at, tree_where, unfused
 from ...numerics.bits import shifted
 from ...numerics.draws import uniform
 from ..arms import Stationary
-from .forwarding import ArmsAround, EnvironmentAround, require_environment
+from .delays import require_one_delay
+from .forwarding import ArmsAround, EnvironmentAround, require_usual_game
 from .places import MOST_UNROLLED, Clicks, Places
 
 _PLACES_STREAM = 2**20
-_ROUNDING = 2.0**-22  # of a sum, for each term: the best arms in another order have no gap
+ROUNDING = 2.0**-22  # of a sum, for each term: the best arms in another order have no gap
 
 
 class _SeveralArms(ArmsAround):
@@ -36,6 +37,9 @@ class _SeveralArms(ArmsAround):
 
     def laws(self) -> Laws:
         return Laws(pulls_in_a_round=(1, self.size))
+
+    def _fixed_best(self, scene: Scene) -> Array | None:
+        return self.best if scene.available is None else None
 
     def _filled(self, scene: Scene) -> Bool[Array, " place"] | None:
         """Flag the places for which an arm is awake."""
@@ -64,7 +68,8 @@ class SlateArms(_SeveralArms):
 
         paid = unfused(lax.scan(pay, None, (arm, drawn[1]), unroll=size <= MOST_UNROLLED)[1])
         rewards, shown, shortfalls = paid if filled is None else tree_where(filled, paid, (0, 0, 0))
-        best = _highest(means, scene, size).sum() if self.best is None else self.best
+        if (best := self._fixed_best(scene)) is None:
+            best = highest(means, scene, size).sum()
         gap = _gap(best, shown.sum(), size * jnp.abs(shown).sum())
         after, first = self.inner.pull(world, drawn[0], scene, arm[0])
         realized = gap + shortfalls.sum()
@@ -94,9 +99,8 @@ class CascadeArms(_SeveralArms):
         ignored, (clicks, seen, shown) = lax.scan(
             read, jnp.bool_(True), (arm, drawn[1], filled), unroll=size <= MOST_UNROLLED
         )
-        best = self.best
-        if best is None:
-            best = _chance_of_click(_highest(scene.means, scene, size))
+        if (best := self._fixed_best(scene)) is None:
+            best = _chance_of_click(highest(scene.means, scene, size))
         gap = _gap(best, _chance_of_click(shown), size * best)
         after, first = self.inner.pull(world, drawn[0], scene, arm[0])
         realized, seen = (
@@ -109,7 +113,7 @@ class CascadeArms(_SeveralArms):
         return Clicks(self.size)
 
 
-def _highest(values: Float[Array, " arm"], scene: Scene, size: int) -> Float[Array, " place"]:
+def highest(values: Float[Array, " arm"], scene: Scene, size: int) -> Float[Array, " place"]:
     """Take the highest available values, or 0, one by one, since a sort would leave the kernel."""
     arms = lax.iota(jnp.int32, len(values))
     values = unfused(values)
@@ -133,10 +137,10 @@ def _chance_of_click(means: Float[Array, " place"]) -> Array:
 
 
 def _gap(best: Array, value: Array, scale: Array) -> Array:
-    return jnp.where(best - value <= _ROUNDING * scale, 0, best - value)
+    return jnp.where(best - value <= ROUNDING * scale, 0, best - value)
 
 
-class _Places(EnvironmentAround):
+class WithPlaces(EnvironmentAround):
     size: int
 
     def _inner_draw(self, seeds: np.ndarray) -> tuple[Instance, np.ndarray | None]:
@@ -144,6 +148,7 @@ class _Places(EnvironmentAround):
         drawn = self.inner._draw(seeds)
         if drawn.problem.places:
             raise ValueError("these arms are in a slate or a cascade already")
+        require_one_delay(drawn.arms)
         if drawn.problem.has_costs:
             raise ValueError("arms with costs cannot be shown several a round")
         if drawn.arms.reacts_to_play():
@@ -156,7 +161,7 @@ class _Places(EnvironmentAround):
 
 
 @stored_as("Slate")
-class Slate(_Places):
+class Slate(WithPlaces):
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn, top = self._inner_draw(seeds)
         best = None if top is None else (top - top.max(axis=1, keepdims=True)).sum(axis=1)
@@ -166,7 +171,7 @@ class Slate(_Places):
 
 
 @stored_as("Cascade")
-class Cascade(_Places):
+class Cascade(WithPlaces):
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn, top = self._inner_draw(seeds)
         low, high = drawn.problem.reward_range.min(), drawn.problem.reward_range.max()
@@ -196,7 +201,7 @@ def slate(env: Environment, size: int) -> Environment:
         >>> jb.envs.slate(jb.envs.bernoulli([0.3, 0.5, 0.6]), 2).instance().problem.places
         2
     """
-    return Slate(env, _checked(env, size))
+    return Slate(env, _checked(env, size, "slate"))
 
 
 @over_sweeps
@@ -211,11 +216,11 @@ def cascade(env: Environment, size: int) -> Environment:
 
     Kveton, Szepesvári, Wen and Ashkan (2015).
     """
-    return Cascade(env, _checked(env, size))
+    return Cascade(env, _checked(env, size, "cascade"))
 
 
-def _checked(env: Environment, size: int) -> int:
-    require_environment(env)
+def _checked(env: Environment, size: int, wrapper: str) -> int:
+    require_usual_game(env, wrapper)
     if (size := checks.integer("size", size)) > env._size():
         raise ValueError(f"there are more places than arms: size={size:,} for {env._size():,} arms")
     return size

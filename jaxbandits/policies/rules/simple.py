@@ -27,6 +27,9 @@ class Uniform(Rule):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         return jnp.zeros_like(node.count)  # ties break uniformly
 
+    def learns_nothing(self) -> bool:
+        return True
+
     def _exact_chances(self, ledger: Ledger, obs: Obs) -> Array:
         return evenly(obs.available)
 
@@ -42,6 +45,9 @@ class Oracle(Policy):
         return state, argmax(obs.round_key(key), obs.means, obs.available)
 
     def needs_true_means(self) -> bool:
+        return True
+
+    def learns_nothing(self) -> bool:
         return True
 
     def ignores_padding(self, problem: Problem) -> bool:
@@ -73,7 +79,8 @@ class ExploreThenCommit(Rule):
 
     def start(self, problem: Problem) -> Array | None:
         """Where extra pulls do not mark the choice, it keeps the mean that the choice rests on."""
-        return jnp.float32(0) if problem.timing is not None or problem.places > 1 else None
+        is_marked = problem.timing is None and problem.places <= 1 and not problem.sleeps
+        return None if is_marked else jnp.float32(0)
 
     def learn(self, node: Node, reward: Array, context: Array | None) -> Array | None:
         if node.state is None:
@@ -125,8 +132,8 @@ def epsilon_greedy(*, epsilon: float | Schedule = 0.1) -> Rule:
 def explore_then_commit(*, pulls: int = 20) -> Rule:
     """Play each arm `pulls` times in turn, then the one with the best mean for ever.
 
-    With late feedback or a slate, it goes by each arm's first `pulls` rewards, and arms that tie
-    on those share the later rounds.
+    With late feedback, a slate or arms that sleep, it goes by each arm's first `pulls` rewards, and
+    arms that tie on those share the later rounds.
 
     Example:
         >>> policy = jb.policies.explore_then_commit(pulls=50)

@@ -143,6 +143,14 @@ class Structure:
         score, arguments = blank_score(self.rule, row, self.problem)
         return row, score(*arguments)
 
+    def scores(self, ledger: Ledger, key: PRNGKeyArray, obs: Obs) -> Float[Array, " arm"]:
+        """Score all the arms of a flat rule, as it does to choose one."""
+        zero, arms = jnp.int32(0), self.all_arms(ledger)
+        turn = self._turn(ledger, zero, arms, key, obs, self._from_root(ledger, key, obs))
+        rule, table = self.memory.scored(ledger, self.rule, ledger.arms, zero)
+        scores, _ = scoring.in_window(rule, table, arms, 0, len(table.pulls), key, turn)
+        return unfused(scores)[: self.problem.n_arms]
+
     def fixed_scores(self, ledger: Ledger, obs: Obs) -> Float[Array, " arm"]:
         """Score all the arms of a flat rule that reads no key."""
         arms, key = self.all_arms(ledger), key_of(0, 0)

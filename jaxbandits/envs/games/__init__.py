@@ -1,0 +1,1 @@
+"""Environments of other games than one player's search for the best mean."""

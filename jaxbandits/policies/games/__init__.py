@@ -1,0 +1,1 @@
+"""Policies for budgets, for several players and for duels."""

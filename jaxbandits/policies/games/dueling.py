@@ -1,0 +1,153 @@
+"""Policies for duels. Each keeps a table of wins, and a doubt of each arm that follows from it."""
+
+import abc
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from ...core import checks
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy
+from ...core.problem import Problem
+from ...core.stored_names import stored_as
+from ...numerics.argmax import argmax
+from ...numerics.arrays import at, put, tree_where, unfused
+from ...numerics.bits import shifted
+from ...numerics.elementary import log1p
+
+Counts = Float[Array, " arm"]
+
+
+class Standings(NamedTuple):
+    wins: Int[Array, "winner loser"]
+    doubts: Float[Array, " arm"]  # how strongly an arm's results say that it is not the winner
+    turn: Any = None  # for a policy that goes through the arms in order
+
+
+class _Dueling(Policy):
+    """A duel changes the doubts of its two arms alone, so a round never reads the whole table."""
+
+    @abc.abstractmethod
+    def _doubt(self, won: Counts, lost: Counts) -> Array: ...
+
+    def check(self, problem: Problem) -> None:
+        if not problem.duels:
+            raise ValueError("rucb and rmed pick two arms to meet, and need jb.envs.duels")
+
+    def init(self, problem: Problem) -> Standings:
+        self.check(problem)
+        size = problem.n_arms
+        return Standings(jnp.zeros((size, size), jnp.int32), jnp.zeros(size, jnp.float32))
+
+    def update(self, state: Standings, feedback: Feedback, problem: Problem) -> Standings:
+        first, second = feedback.action
+        pair = unfused(tree_where(feedback.reward[0] > 0, (first, second), (second, first)))
+        count = lax.dynamic_slice(state.wins, pair, (1, 1), allow_negative_indices=False)
+        count = unfused(count + (first != second).astype(jnp.int32))
+        wins = lax.dynamic_update_slice(state.wins, count, pair, allow_negative_indices=False)
+        doubts = state.doubts
+        for arm in pair:
+            doubts = put(doubts, arm, unfused(self._doubt(*_results(wins, arm))))
+        return state._replace(wins=wins, doubts=doubts)
+
+    def is_sealed(self) -> bool:
+        return True
+
+
+def _results(wins: Array, arm: Array) -> tuple[Counts, Counts]:
+    """Return how often this arm has won and lost against each."""
+    won = lax.dynamic_index_in_dim(wins, arm, keepdims=False, allow_negative_indices=False)
+    return unfused((won.astype(jnp.float32), at(wins, arm).astype(jnp.float32)))
+
+
+def _log_clock(obs: Obs) -> Array:
+    return jnp.log(obs.clock.astype(jnp.float32) + 1)
+
+
+@stored_as("RUCB")
+class RUCB(_Dueling):
+    alpha: float
+
+    def _doubt(self, won: Counts, lost: Counts) -> Array:
+        """Return the least α ln t at which all of the arm's bounds reach 1/2."""
+        return unfused(jnp.maximum(lost - won, 0) ** 2 / (4 * jnp.maximum(won + lost, 1))).max()
+
+    def select(self, state: Standings, key: PRNGKeyArray, obs: Obs) -> tuple[Standings, Array]:
+        level = self.alpha * _log_clock(obs)
+        first = unfused(argmax(key, state.doubts <= level, obs.available))
+        won, lost = _results(state.wins, first)
+        met = won + lost
+        bounds = jnp.where(met > 0, lost / met + jnp.sqrt(level / met), jnp.inf)
+        bounds = jnp.where(lax.iota(jnp.int32, len(met)) == first, 0.5, bounds)
+        return state, jnp.stack([first, argmax(shifted(key, 1, 0), bounds, obs.available)])
+
+
+@stored_as("RMED")
+class RMED(_Dueling):
+    def _doubt(self, won: Counts, lost: Counts) -> Array:
+        """Sum n KL(share, 1/2) over the arms that beat it."""
+        lead = jnp.maximum(lost - won, 0) / jnp.maximum(won + lost, 1)
+        return unfused(lost * log1p(lead) + won * log1p(jnp.where(won > 0, -lead, 0))).sum()
+
+    def init(self, problem: Problem) -> Standings:
+        """Beside the table it keeps the next pair of the opening, and whose turn it was last."""
+        return super().init(problem)._replace(turn=(jnp.int32(0), jnp.int32(1), jnp.int32(-1)))
+
+    def select(self, state: Standings, key: PRNGKeyArray, obs: Obs) -> tuple[Standings, Array]:
+        (low, high, last), size = state.turn, obs.problem.n_arms
+        arm, opponent = self._in_turn(state, last, key, obs)
+        opens = (high < size) & at(obs.available, low) & at(obs.available, high)
+        following = tree_where(high + 1 < size, (low, high + 1), (low + 1, low + 2))
+        turn = *tree_where(high < size, following, (low, high)), arm
+        return state._replace(turn=turn), jnp.stack(tree_where(opens, (low, high), (arm, opponent)))
+
+    def _in_turn(
+        self, state: Standings, last: Array, key: PRNGKeyArray, obs: Obs
+    ) -> tuple[Array, Array]:
+        """Return the next arm after `last` that may still be the winner, and its opponent."""
+        size = obs.problem.n_arms
+        arms, leader = lax.iota(jnp.int32, size), unfused(argmax(key, -state.doubts, obs.available))
+        bar = unfused(at(state.doubts, leader) + _log_clock(obs) + 0.3 * size**1.01)
+        queue = jnp.where(arms > last, arms, arms + size)
+        arm = unfused(jnp.where(obs.available & (state.doubts <= bar), queue, 2 * size)).min()
+        arm = unfused(jnp.where(arm < size, arm, arm - size))
+        won, lost = _results(state.wins, arm)
+        is_threat = obs.available & (lost >= won) & (arms != arm)
+        worst = argmax(shifted(key, 1, 0), (lost - won) / jnp.maximum(won + lost, 1), is_threat)
+        return arm, jnp.where(at(is_threat, leader) | ~is_threat.any(), leader, worst)
+
+
+def rucb(*, alpha: float = 0.51) -> Policy:
+    """Let an arm that may beat all others meet the arm that may beat it by the most.
+
+        u[i][j] = i's share of wins over j + sqrt(alpha ln t / n)
+
+    It is 1/2 for an arm against itself, and infinite for two that have not met. The first arm is
+    uniform among those whose u are all at least 1/2, or among all if there is none. The second has
+    the highest u against it.
+
+    Example:
+        >>> policy = jb.policies.rucb(alpha=1)
+
+    Zoghi, Whiteson, Munos and de Rijke (2014).
+    """
+    return RUCB(checks.positive("alpha", alpha))
+
+
+def rmed() -> Policy:
+    """Play RMED1: once each pair has met, the arms that may be the winner take turns.
+
+        I(i) = Σ n KL(i's share of wins, 1/2),  over the arms that beat or tie i
+
+    The leader has the least I. Of K arms, those with I(i) - I(leader) <= ln t + 0.3 K^1.01 take
+    turns. Each meets the leader, if that beats or ties it or no arm does, and else its worst
+    opponent.
+
+    Example:
+        >>> policy = jb.policies.rmed()
+
+    Komiyama, Honda, Kashima and Nakagawa (2015).
+    """
+    return RMED()

@@ -1,0 +1,203 @@
+"""Schemes by which players who do not talk keep out of each other's way."""
+
+import abc
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from ...core.observations import Feedback, Obs
+from ...core.policy import Policy
+from ...core.problem import Problem
+from ...core.stored_names import stored_as
+from ...core.sweeps import over_sweeps
+from ...core.wrapper import Wrapper
+from ...numerics.argmax import NAN_SCORE, argmax
+from ...numerics.arrays import at, unfused
+from ...numerics.bits import shifted
+from ...numerics.draws import uniform
+from ...numerics.statics import frozen
+from ..rule import Rule, require_plain
+from ..structures.ledger import Ledger
+
+_STREAM = 2**6  # beyond the keys of a rule, and before those of the next player
+
+
+@stored_as("Selfish")
+class Selfish(Wrapper):
+    def check(self, problem: Problem) -> None:
+        _require_players("selfish", problem)
+        self.inner.check(problem)
+
+
+class Player(NamedTuple):
+    ledger: Ledger
+    plan: Any  # what the scheme keeps
+    collided: Bool[Array, ""]  # in the round before
+
+
+class _Ranking(NamedTuple):
+    """A ranking has a player's scores, and its best arms in order and as flags."""
+
+    scores: Float[Array, " arm"]
+    best: Int[Array, " player"]
+    is_among_best: Bool[Array, " arm"]
+
+
+class _Scheme(Wrapper):
+    """The rule learns from each draw, collision or not, and the scheme picks by its scores."""
+
+    inner: Rule
+
+    @abc.abstractmethod
+    def _first_plan(self, problem: Problem) -> Any: ...
+
+    @abc.abstractmethod
+    def _pick(self, state: Player, ranking: _Ranking, key: PRNGKeyArray) -> tuple[Any, Array]:
+        """Return the next plan, and the arm to play."""
+
+    def check(self, problem: Problem) -> None:
+        self._require_prompt_collisions(problem)
+        self.inner.check(problem)
+
+    def init(self, problem: Problem) -> Player:
+        self._require_prompt_collisions(problem)
+        return Player(self.inner.init(problem), self._first_plan(problem), jnp.bool_(True))
+
+    def select(self, state: Player, key: PRNGKeyArray, obs: Obs) -> tuple[Player, Array]:
+        structure, ledger = self.inner._structure(obs.problem), frozen(state.ledger)
+        ranking = _ranked(structure.scores(ledger, key, obs), key, obs)
+        plan, arm = self._pick(state, ranking, shifted(key, _STREAM, 0))
+        arm = jnp.where(ranking.best[0] == NAN_SCORE, NAN_SCORE, arm)
+        return state._replace(plan=plan), structure.memory.amend(ledger, arm, key, structure)
+
+    def update(self, state: Player, feedback: Feedback, problem: Problem) -> Player:
+        told: Any = feedback
+        drawn = dataclasses.replace(feedback, reward=told.sensed)
+        return Player(self.inner.update(state.ledger, drawn, problem), state.plan, told.collided)
+
+    def shown_to_metrics(self, state: Player, problem: Problem) -> Any:
+        return self.inner.shown_to_metrics(state.ledger, problem)
+
+    def offers_all_arms(self) -> bool:
+        return True
+
+    def _require_prompt_collisions(self, problem: Problem) -> None:
+        _require_players("each of rho_rand and mc_top_m", problem)
+        if problem.timing is not None:
+            raise ValueError(
+                "rho_rand and mc_top_m answer the collision of the round before, so their feedback "
+                "cannot be delayed or batched. selfish can play that"
+            )
+
+
+def _ranked(scores: Array, key: PRNGKeyArray, obs: Obs) -> _Ranking:
+    """Take as many best arms as there are players. Where too few are awake, the last repeats."""
+
+    def take(loop: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        left, last = loop
+        arm = unfused(jnp.where(left.any(), argmax(key, scores, left), last))
+        return (left & (lax.iota(jnp.int32, len(left)) != arm), arm), arm
+
+    (left, _), best = lax.scan(take, (obs.available, jnp.int32(-1)), length=obs.problem.players)
+    return _Ranking(scores, best, obs.available & ~left)
+
+
+@stored_as("RhoRand")
+class RhoRand(_Scheme):
+    """Its plan is its rank."""
+
+    def _first_plan(self, problem: Problem) -> Array:
+        return jnp.int32(0)
+
+    def _pick(self, state: Player, ranking: _Ranking, key: PRNGKeyArray) -> tuple[Array, Array]:
+        drawn = (uniform(key) * len(ranking.best)).astype(jnp.int32)
+        rank = jnp.where(state.collided, drawn, state.plan)
+        return rank, at(ranking.best, rank)
+
+
+class _Chair(NamedTuple):
+    arm: Int[Array, ""]  # -1 before the first round
+    is_seated: Bool[Array, ""]
+    was_no_higher: Bool[Array, " arm"]  # than its arm, by the scores of the round before
+
+
+@stored_as("MCTopM")
+class MCTopM(_Scheme):
+    def _first_plan(self, problem: Problem) -> _Chair:
+        return _Chair(jnp.int32(-1), jnp.bool_(False), jnp.ones(problem.n_arms, bool))
+
+    def _pick(self, state: Player, ranking: _Ranking, key: PRNGKeyArray) -> tuple[_Chair, Array]:
+        chair, (scores, best, is_among_best) = state.plan, ranking
+        has_left, risen = (best != chair.arm).all(), is_among_best & chair.was_no_higher
+        choices = jnp.where(has_left & risen.any(), risen, is_among_best)
+        moves = has_left | (state.collided & ~chair.is_seated)
+        arm = unfused(jnp.where(moves, argmax(key, jnp.zeros_like(scores), choices), chair.arm))
+        return _Chair(arm, ~moves, scores <= unfused(at(scores, arm))), arm
+
+
+def _require_players(name: str, problem: Problem) -> None:
+    if not problem.players:
+        raise ValueError(f"{name} is a scheme for several players, and needs jb.envs.players")
+
+
+def _checked(rule: Any, scheme: str) -> Rule:
+    if not isinstance(rule, Rule):
+        hint = f" Did you mean {rule.__name__}()?" if hasattr(rule, "__name__") else ""
+        raise TypeError(
+            f"{scheme} needs a rule, which scores every arm, and {type(rule).__name__} is none. "
+            f"selfish takes any policy.{hint}"
+        )
+    require_plain(rule, scheme, "In a scheme for players")
+    if rule._learns_together:
+        raise ValueError(
+            f"{scheme} cannot take {type(rule).__name__}, which weighs a reward by its own chance "
+            "of playing the arm. selfish can"
+        )
+    return rule
+
+
+@over_sweeps
+def selfish(rule: Policy) -> Policy:
+    """Let each player follow `rule`, or any policy, and learn from what it earned.
+
+    A collision is to it a reward of 0, so it need not know of the others.
+
+    Example:
+        >>> policy = jb.policies.selfish(jb.policies.kl_ucb())
+
+    Besson and Kaufmann (2018).
+    """
+    return Selfish(rule)
+
+
+@over_sweeps
+def rho_rand(rule: Rule) -> Policy:
+    """Let each of M players play the arm of its rank, drawn anew from 1 to M after a collision.
+
+    `rule` ranks the arms, and learns from each arm's draw, collision or not.
+
+    Example:
+        >>> policy = jb.policies.rho_rand(jb.policies.kl_ucb())
+
+    As described by Besson and Kaufmann (2018).
+    """
+    return RhoRand(_checked(rule, "rho_rand"))
+
+
+@over_sweeps
+def mc_top_m(rule: Rule) -> Policy:
+    """Let each of M players keep its arm for as long as that is among its best M.
+
+    Once it is not, the player takes one of them that last round scored no higher than its arm, and
+    is no longer seated. After a collision while not seated, it takes any of its best M. Otherwise
+    it stays, and is seated. `rule` scores the arms, and learns from each draw, collision or not.
+
+    Example:
+        >>> policy = jb.policies.mc_top_m(jb.policies.kl_ucb())
+
+    Besson and Kaufmann (2018).
+    """
+    return MCTopM(_checked(rule, "mc_top_m"))
