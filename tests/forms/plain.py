@@ -73,7 +73,8 @@ def play(policy, world, horizon, n_runs):
             rewards = rewards.at[round].set(reward)
             return (lax.fori_loop(known, due, learn, like(state, after)), actions, rewards), None
 
-        state = jax.tree.map(jnp.asarray, started(policy.init, problem, init_key(seed)))
+        keyed = dataclasses.replace(problem, _key=init_key(seed))
+        state = jax.tree.map(jnp.asarray, started(policy.init, keyed, keyed._key))
         start = state, jnp.zeros(horizon, jnp.int32), jnp.zeros(horizon, jnp.float32)
         return lax.scan(one_round, start, lax.iota(jnp.int32, horizon))[0][1:]
 

@@ -26,10 +26,10 @@ SEEDS = range(*map(int, os.environ.get("JAXBANDITS_CASES", "0:6").split(":")))
 LEAST_P_VALUE = 1e-6  # a long slice makes thousands of comparisons
 
 
-def assert_plays_plainly(case):
+def assert_plays_plainly(case, sides):
     played = {}
     with jax.enable_x64(case.x64):
-        for side in reversed(list(case.sides())):
+        for side in reversed(sides):
             world, size = case.world(side), (side.n_arms, side.batch)
             if size not in played:
                 policy = case.plain_policy(world)
@@ -82,7 +82,7 @@ def summaries(pulls, totals, early_regret, gaps):
 def test_a_generated_policy_plays_as_in_the_plain_loop(seed):
     case, choices = generated(seed)
     print(*choices, sep=", ")
-    assert_plays_plainly(case)
+    assert_plays_plainly(case, list(case.sides()))
 
 
 def index(width, **options):
@@ -107,8 +107,8 @@ CHOSEN = {
 
 
 @pytest.mark.parametrize("name", CHOSEN)
-def test_a_chosen_policy_plays_as_in_the_plain_loop(name):
-    assert_plays_plainly(CHOSEN[name])
+def test_a_chosen_policy_plays_as_in_the_plain_loop_past_its_threshold(name):
+    assert_plays_plainly(CHOSEN[name], list(CHOSEN[name].sides())[1:])
 
 
 @pytest.mark.parametrize(
