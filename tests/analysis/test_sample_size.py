@@ -78,7 +78,8 @@ def test_what_has_no_answer_is_refused(options, words, refused):
 @pytest.mark.slow
 def test_a_fixed_split_needs_what_the_normal_formula_says():
     found = sample_size(jb.envs.batched(HOPED, 1000), P.uniform())
-    assert found["low"] < 12_850 < found["high"] < 1.15 * found["low"]
+    four_errors = found["high"] - found["low"]
+    assert abs(found["horizon"] - 12_850) < four_errors < 0.1 * 12_850
 
 
 @pytest.mark.slow
