@@ -1,7 +1,15 @@
 """These functions read environments and logs from files, which experiments can name too."""
 
 from .counts import read_counts
-from .instances import read_arms, read_latent, read_reward_matrix
+from .instances import read_arms, read_duels, read_latent, read_reward_matrix, read_sequence
 from .logs import read_log
 
-__all__ = ["read_arms", "read_counts", "read_latent", "read_log", "read_reward_matrix"]
+__all__ = [
+    "read_arms",
+    "read_counts",
+    "read_duels",
+    "read_latent",
+    "read_log",
+    "read_reward_matrix",
+    "read_sequence",
+]

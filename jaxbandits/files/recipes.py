@@ -11,7 +11,7 @@ from typing import Any
 from .. import envs, policies
 from ..core import checks
 from ..engine.sweep import Zipped, sweep, zipped
-from .instances import read_arms, read_latent, read_reward_matrix
+from .instances import read_arms, read_duels, read_latent, read_reward_matrix, read_sequence
 
 Kinds = Mapping[str, Callable[..., Any]]
 
@@ -27,7 +27,13 @@ NEED_PYTHON = (
 ENVIRONMENTS: Kinds = {
     name: getattr(envs, name) for name in envs.__all__ if name not in NEED_PYTHON
 }
-READERS: Kinds = {"arms": read_arms, "reward_matrix": read_reward_matrix, "latent": read_latent}
+READERS: Kinds = {
+    "arms": read_arms,
+    "reward_matrix": read_reward_matrix,
+    "latent": read_latent,
+    "sequence": read_sequence,
+    "duels": read_duels,
+}
 POLICIES: Kinds = {
     name: getattr(policies, name)
     for name in policies.__all__

@@ -62,6 +62,10 @@ def of_times(title: str) -> bool:
     return _is(_TIME, title)
 
 
+def of_rounds(title: str) -> bool:
+    return _is("(round|step|trial|iteration)( (no|number))?", title)
+
+
 def of_arms(title: str) -> bool:
     return _is(_ARM, title)
 

@@ -1,5 +1,6 @@
-"""Read an environment from a table with a row for each user and a column for each arm."""
+"""Read environments from a table with a row for each user or round, and a column for each arm."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..text import FileError, Row
 from . import identifiers
 
 _SETTLE = "List the columns of rewards as the option arms"
+_LATE = 10_000  # a time in a spreadsheet's days, or in seconds, is past this
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 200, 12
 
 
@@ -44,6 +46,45 @@ def read_reward_matrix(
         [2.5, 2.0]
     """
     path = Path(file).expanduser()
+    rewards, names = _rewards(path, header, arms, totals, decimal, in_order=False)
+    with text.blamed(path):
+        return envs.reward_matrix(rewards, names=names)
+
+
+def read_sequence(
+    file: PathLike,
+    *,
+    header: bool | None = None,
+    arms: Sequence[str] | None = None,
+    totals: bool | None = None,
+    decimal: str | None = None,
+) -> Environment:
+    """Read `envs.sequence` from a CSV with a row for each round and a column for each arm.
+
+    A first column of rounds or dates must be in order, and is left out. The arguments are those
+    of `read_reward_matrix`.
+
+    Example:
+        >>> days = pd.DataFrame({"day": [1, 2, 3], "tea": [1, 0, 0], "rum": [0, 1, 1]})
+        >>> days.to_csv("days.csv", index=False)
+        >>> jb.files.read_sequence("days.csv").instance().problem.n_arms
+        2
+    """
+    path = Path(file).expanduser()
+    rewards, names = _rewards(path, header, arms, totals, decimal, in_order=True)
+    with text.blamed(path):
+        return envs.sequence(rewards, names=names)
+
+
+def _rewards(
+    path: Path,
+    header: bool | None,
+    arms: Sequence[str] | None,
+    totals: bool | None,
+    decimal: str | None,
+    in_order: bool,
+) -> tuple[np.ndarray, list[str]]:
+    """Return the rewards by row and arm, and the arms' names."""
     rows, separator = text.read_rows(path)
     top = _header(path, rows, header)
     rows = text.body(path, top, rows)
@@ -52,7 +93,12 @@ def read_reward_matrix(
         _refuse_counts(path, top, rows[:_SAMPLED_ROWS], used)
     # A total's label may also stand in the place of a reward.
     rows = summaries.without_labelled_rows(path, rows, used, totals)
-
+    if (
+        in_order
+        and top.cells[used[0]] not in text.listed(arms)
+        and _is_clock(path, top, rows, used[0])
+    ):
+        used = used[1:]
     if arms is None:
         places, numbered, left_out = _roles(path, top, rows, used, totals)
     else:
@@ -76,8 +122,22 @@ def read_reward_matrix(
     if arms is None and (odd := identifiers.among(names, rewards.T)):
         cause = f"the column {names[odd[0]]!r} looks more like IDs or times than rewards"
         raise FileError(path, top.line, f"{cause}. {_SETTLE}")
-    with text.blamed(path):
-        return envs.reward_matrix(rewards, names=names)
+    return rewards, names
+
+
+def _is_clock(path: Path, top: Row, rows: list[Row], place: int) -> bool:
+    """Tell whether a column holds rounds or dates, and refuse one that is out of order."""
+    title, cells = top.cells[place], text.column(rows, place)
+    if not (titles.of_times(title) or titles.of_rounds(title)) or len(set(cells)) < len(cells):
+        return False
+    is_dated = all(re.match(r"\d{4}-\d\d-\d\d", cell) for cell in cells)
+    times = np.array(cells) if is_dated else numbers.roughly(cells)
+    if not is_dated and not (len(times) > 2 and ((times % 1 == 0) | (times > _LATE)).all()):
+        return False
+    if (is_back := times[1:] < times[:-1]).any():
+        cause = f"{title!r} goes back to {cells[is_back.argmax() + 1]}. Sort the rows by it"
+        raise FileError(path, rows[is_back.argmax() + 1].line, cause)
+    return True
 
 
 def _header(path: Path, rows: list[Row], header: bool | None) -> Row:
