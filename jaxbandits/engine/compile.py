@@ -4,7 +4,7 @@ import threading
 import uuid
 import warnings
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +20,7 @@ from ..storage.describe import digest
 from . import cpu_kernel, instances
 from .devices import Hardware
 from .explain import explained
-from .program import Program, WorkItem, choose_form
+from .program import LANES, Program, WorkItem, choose_form
 from .template import Template
 
 _MOST_KEPT = 256
@@ -82,6 +82,12 @@ def compiled(
         while len(_compiled) > _MOST_KEPT:
             _compiled.popitem(last=False)
     return [found[key] for key in keys]
+
+
+def forget(keys: Iterable[str]) -> None:
+    """Free the memory of these programs. They are loaded or compiled again if they are needed."""
+    for key in keys:
+        _compiled.pop(key, None)
 
 
 def program_for(
@@ -155,12 +161,21 @@ def _build(
     wanted: list[tuple[Request, Program]], hardware: Hardware
 ) -> tuple[list[Program], Executable]:
     programs, traced, executable = trace(wanted, hardware)
-    forms = {program.form for program in programs if program.is_kernel}
-    options = cpu_kernel.options(has_lanes="lanes" in forms) if forms else None
+    kernels = [program for program in programs if program.is_kernel]
+    options = cpu_kernel.options(has_lanes=any(map(_has_wide_lanes, kernels))) if kernels else None
     call = traced.lower().compile(compiler_options=options)
     sizes = call.memory_analysis()
     call_bytes = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
     return programs, executable._replace(call=call, call_bytes=call_bytes)
+
+
+def _has_wide_lanes(program: Program) -> bool:
+    """Say whether its lanes run faster for LLVM's full level, which takes half as long again.
+
+    Under JAX 0.10, one set of lanes over a handful of arms runs as fast without it.
+    """
+    is_small = program.width <= LANES and program.template.shapes.instance.problem.n_arms <= 4
+    return program.form == "lanes" and not (is_small and jax.__version_info__ < (0, 11))
 
 
 def trace(

@@ -89,6 +89,7 @@ def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
     return result if isinstance(policy, dict) else result.squeeze("policy", drop=True)
 
 
-def compile_ahead(env: Any, policies: Any, *, horizon: int, seeds: int, record: int) -> None:
-    """Compile what `simulate` will need for these arguments, so that a thread can do it early."""
-    prepare_ahead(make_plan(env, policies, horizon, record, _TOTALS), checks.seeds(seeds))
+def compile_ahead(env: Any, policies: Any, *, horizon: int, seeds: int, record: int) -> list[str]:
+    """Compile what `simulate` will need for these arguments, and return the programs' keys."""
+    plan = make_plan(env, policies, horizon, record, _TOTALS)
+    return [program.key for program in prepare_ahead(plan, checks.seeds(seeds))]

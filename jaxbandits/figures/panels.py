@@ -70,8 +70,8 @@ class Panel(NamedTuple):
         result[self.x].attrs["long_name"] = self.x_label
         return result
 
-    def compile_ahead(self, variant: str, seeds: int) -> None:
-        compile_ahead(
+    def compile_ahead(self, variant: str, seeds: int) -> list[str]:
+        return compile_ahead(
             self.env(),
             self.policies(variant),
             horizon=self.horizon,

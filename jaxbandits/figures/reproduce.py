@@ -1,5 +1,6 @@
 """One call reproduces a panel of the papers, and another all of them."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +12,7 @@ from ..analysis import export
 from ..core import checks
 from ..engine.options import in_subfolder
 from ..storage.files import PathLike, writable_folder
-from . import agreement, drawing, panels
+from . import agreement, drawing, panels, schedule
 from .agreement import Agreement
 from .panels import Panel
 from .sheet import Sheet, figure_of
@@ -57,7 +58,8 @@ def reproduce(
     _check(variant, seeds)
     _check_added(chosen, policies)
     folder = None if out is None else writable_folder(out)
-    result, table, verdict = run(chosen, variant, seeds, policies)
+    result = chosen.simulate(variant, seeds or chosen.seeds, added=policies)
+    table, verdict = judged(chosen, variant, result)
     print(f"{chosen.name} {verdict}")
     figure = drawing.shown(chosen, variant, result)
     if folder is not None:
@@ -86,35 +88,26 @@ def reproduce_many(
             sheets[name] = Sheet(name, folder)
         sheets[name].write(panel, variant, result)
 
-    # Compiling and drawing each keep only one core busy, so they go on beside the simulations.
-    compiler, painter, drawn = ThreadPoolExecutor(1), ThreadPoolExecutor(1), []
-    try:
-        if not any(options.values()):  # those would change the shapes, or the machine
-            for panel in list(chosen.values())[1:]:
-                compiler.submit(panel.compile_ahead, variant, seeds or panel.seeds)
-        for panel in chosen.values():
-            result, table, verdict = run(panel, variant, seeds, **options)
+    if any(options.values()):  # these give each panel a folder, or change its shapes or machine
+        results = (_simulate(panel, variant, seeds, options) for panel in chosen.values())
+    else:
+        results = schedule.simulated(list(chosen.values()), variant, seeds)
+    drawn = []
+    # Drawing keeps only one core busy, so it goes on beside the simulations.
+    with ThreadPoolExecutor(1) as painter, contextlib.closing(results):
+        for panel, result in zip(chosen.values(), results, strict=True):
+            table, verdict = judged(panel, variant, result, **options)
             announce(panel.name, verdict)
             drawn.append(painter.submit(write, panel, result, table))
             for done in filter(Future.done, drawn):
                 done.result()  # a full disk stops the run now
         for future in drawn:
             future.result()
-    finally:
-        compiler.shutdown(wait=False, cancel_futures=True)
-        painter.shutdown()
 
 
-def run(
-    panel: Panel,
-    variant: str,
-    seeds: int | None,
-    added: Mapping[str, Any] | None = None,
-    **options: Any,
-) -> tuple[xr.Dataset, pd.DataFrame, Agreement]:
+def _simulate(panel: Panel, variant: str, seeds: int | None, options: dict[str, Any]) -> xr.Dataset:
     kept = in_subfolder(options, f"{panel.name}-{variant}")
-    result = panel.simulate(variant, seeds or panel.seeds, added=added, **kept)
-    return result, *judged(panel, variant, result, **options)
+    return panel.simulate(variant, seeds or panel.seeds, **kept)
 
 
 def judged(
