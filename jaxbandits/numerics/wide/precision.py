@@ -1,0 +1,37 @@
+"""Run a function in float64, and give it random numbers that are as fine."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from ..bits import threefry
+from ..tracing import jit
+
+
+def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace `function` with 64 bits enabled, and with all its arguments but keys in float64."""
+    jitted = jit(function)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        with jax.enable_x64(True):
+            return jitted(*(x if _is_key(x) else jnp.asarray(x, jnp.float64) for x in args))
+
+    return call
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+@in_float64
+def uniform(key: PRNGKeyArray, index: Array) -> Array:
+    """Draw from the open interval (0, 1), on a grid of 2^52 points, once for each whole index."""
+    high, low = threefry(key, 0, index)
+    steps = high.astype(jnp.float64) * 2.0**20 + (low >> np.uint32(12)).astype(jnp.float64)
+    return (steps + 0.5) * 2.0**-52
