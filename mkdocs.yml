@@ -25,6 +25,7 @@ nav:
       - logged-data.md
   - Running:
       - sweeps.md
+      - long-runs.md
       - files.md
       - performance.md
   - About:

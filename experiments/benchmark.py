@@ -1,7 +1,7 @@
 """jaxbandits beside Numba and the usual alternatives, on the CPU. It prints Markdown tables.
 
 python experiments/benchmark.py [policies] [change] [deciding] [features] [adversarial]
-                                [libraries] [scaling] [many-arms] [first-call] [edits]
+                                [libraries] [scaling] [many-arms] [first-call] [edits] [leaps]
 """
 
 import argparse
@@ -17,6 +17,7 @@ import benchmark_adversarial
 import benchmark_change
 import benchmark_deciding
 import benchmark_features
+import benchmark_leaps
 import jax
 import matplotlib
 import numba_baselines as numba
@@ -271,6 +272,7 @@ if __name__ == "__main__":
         "deciding": benchmark_deciding.main,
         "features": benchmark_features.main,
         "adversarial": benchmark_adversarial.main,
+        "leaps": benchmark_leaps.main,
         "libraries": against_libraries,
         "scaling": lambda: scaling(given.plot),
         "many-arms": many_arms,

@@ -76,6 +76,10 @@ class Environment(eqx.Module):
         """List the rounds in which the means jump."""
         return ()
 
+    def _has_equal_best(self) -> bool:
+        """Say whether two arms are known to share the best mean for every seed."""
+        return False
+
     def instance(self, seed: int | Sequence[int] = 0) -> Instance:
         """Draw the instance that `simulate` plays for this seed.
 

@@ -9,6 +9,7 @@ import jax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..numerics.statics import frozen, thawed
+from .leaper import Leaper
 from .observations import Feedback, Obs
 from .problem import Problem
 
@@ -40,6 +41,7 @@ class Policy(eqx.Module):
         "is_one_flat_rule": PLAYING,
         "plays_in_bulk": PLAYING,
         "learns_nothing": (*PLAYING, "score"),
+        "leaper": PLAYING,
         "offers_all_arms": ("select", "step"),
         "known_chances": ("init", "select", "step"),
         "chances_behind": ("init", "select", "step"),
@@ -132,6 +134,10 @@ class Policy(eqx.Module):
     ) -> Any:
         """Return the state after these pulls of each arm, with these sums of rewards."""
         raise NotImplementedError
+
+    def leaper(self, state: Any, problem: Problem) -> Leaper | None:
+        """Return a way to skip the rounds whose choice is known, if there is one."""
+        return None
 
     def names_an_arm(self) -> bool:
         """Say whether it ends a search by itself, and tells of that through `named_arm`."""

@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from ..numerics.bits import key_of
 from ..numerics.statics import frozen
 from . import checks
+from .leaper import Leaper
 from .observations import Feedback, Obs
 from .policy import Policy, started
 from .problem import Problem
@@ -135,6 +136,9 @@ class Wrapper(Policy):
 
     def learn_in_bulk(self, state: Any, pulls: Array, totals: Array, problem: Problem) -> Any:
         return self.inner.learn_in_bulk(state, pulls, totals, problem)
+
+    def leaper(self, state: Any, problem: Problem) -> Leaper | None:
+        return self.inner.leaper(state, problem)
 
     def names_an_arm(self) -> bool:
         return self.inner.names_an_arm()

@@ -72,7 +72,9 @@ def make_groups(plan: Plan, seeds: np.ndarray, hardware: Hardware, budget: int) 
             cases.append(case._replace(policy=policy))
     shapes, members = _shapes(probes, hardware), defaultdict(list)
     for case in cases:
-        members[shapes[case.env], _form(case.policy), _form(case.metrics)].append(case)
+        members[shapes[case.env], _form(case.policy), _form(case.metrics), case.may_leap].append(
+            case
+        )
     groups = []
     for (shape, *_), own in members.items():
         largest = max(

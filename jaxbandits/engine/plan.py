@@ -11,6 +11,7 @@ from ..core.instance import Environment
 from ..core.policy import Policy
 from ..core.wrapper import as_policy
 from ..envs.wrappers.reclustered import with_own_clusters
+from ..loop import leaps
 from ..loop.record import Findings, Metrics, Recording
 from ..storage import grid
 from ..storage.describe import describe
@@ -30,6 +31,7 @@ class Case(NamedTuple):
     env: int  # its place in `Plan.sources`
     cell: dict[str, Label]  # on the axes that it depends on
     metrics: Metrics
+    may_leap: bool = False
 
     def in_words(self) -> str:
         return f"{self.name!r} at {in_words(self.cell)}" if self.cell else repr(self.name)
@@ -72,6 +74,10 @@ def make_plan(
         for number, (name, labels, env, policy) in enumerate(cells)
     ]
     sources, cases = _with_own_clusters(envs.cells, cases)
+    if horizon > leaps.FIRST_LEAP and question is None:
+        # Between equal best arms no leap is long, and the plain loop is fastest by itself.
+        is_level = [env._has_equal_best() for env in sources]
+        cases = [case._replace(may_leap=not is_level[case.env]) for case in cases]
     configuration = {
         "environment": _settings(envs),
         "policies": {name: _settings(sweep) for name, sweep in sweeps.items()},

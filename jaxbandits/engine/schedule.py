@@ -70,7 +70,9 @@ class Scheduler:
             if (left := work.n_runs - first) <= 0:
                 return None
             fair = -(-left // (per_slot * (2 * self._n_threads - 1)))  # so that all end together
-            whole_runs = self._pace[index] // program.template.recording.n_segments
+            recording = program.template.recording
+            # Nobody knows how long a run that leaps will take, so each must be able to pause.
+            whole_runs = 0 if recording.may_leap else self._pace[index] // recording.n_segments
             count = max(1, min(whole_runs, program.capacity, fair))
             self._next[index] += count * per_slot
         return first, count
@@ -89,11 +91,11 @@ class Scheduler:
             jax.device_put(own, executable.by_device),
         )
         saver = _Saver(self._folder if count == 1 else None, work, own)  # only one slot can pause
-        segment, reported = 0, 0
+        segment, reported, last = 0, 0, n_segments
         if (saved := saver.load()) is not None:
             segment, paused[place] = saved[0], jax.device_put(saved[1], executable.by_device)
         while reported < n_segments and not self._stopped.is_set():
-            stop = n_segments if count > 1 else min(n_segments, segment + self._pace[index])
+            stop = n_segments if count > 1 else min(last, segment + self._pace[index])
             items = np.zeros((n_devices, len(shared), 3), np.int32)
             items[:, place] = count, segment, stop
             started = time.perf_counter()
@@ -103,7 +105,12 @@ class Scheduler:
             journal = jax.tree.map(
                 functools.partial(_by_run, count, work.n_runs - first), journals[place]
             )
-            self._adapt(index, count * (stop - segment), time.perf_counter() - started)
+            n_played, seconds = count * (stop - segment), time.perf_counter() - started
+            if journal.reached is not None:  # the item is then a number of spans, of any length
+                last = np.iinfo(np.int32).max
+                stop = program.template.recording.segments_in(int(journal.reached.min()))
+            if journal.reached is None or stop < n_segments:  # else fewer spans were played
+                self._adapt(index, n_played, seconds)
             work.sink(first, journal, (stop - reported) / n_segments)
             segment = reported = stop
             saver.offer(segment, paused[place], is_last=segment == n_segments)

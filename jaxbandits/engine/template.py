@@ -52,6 +52,7 @@ class Template(NamedTuple):
             jax.ShapeDtypeStruct((recording.n_records + 1,), np.int32),
         )
         instance = instance._with(horizon=recording.horizon)
+        recording = recording._replace(may_leap=case.may_leap)
         return cls(
             form, case.metrics, recording, shapes_of(Inputs(numbers, instance, seed, record))
         )

@@ -38,6 +38,10 @@ class Fixed(Environment):
     def _size(self) -> int:
         return self.drawn.problem.n_arms
 
+    def _has_equal_best(self) -> bool:
+        means = self.drawn.arms.fixed_means()
+        return means is not None and (means == means.max()).sum() > 1
+
     def _names(self) -> Names:
         return self.names
 

@@ -9,16 +9,17 @@ from jax import lax
 from jaxtyping import Array
 
 from ..core.choice import NO_ACTION
-from ..numerics.arrays import at, put, when
+from ..numerics.arrays import at, put, tree_where, when
 from ..numerics.lanes import in_any_lane
 from . import randomness
+from .leaps import Leaps
 from .record import Journal, measure
 from .round import Carry, Event, Totals
 from .run import Played, Run, Span, Watcher
 from .segments import Segments
 from .stretches import Stretches
 
-_SPANS: tuple[type[Span], ...] = Stretches, Segments  # a run takes the first that applies
+_SPANS: tuple[type[Span], ...] = Leaps, Stretches, Segments  # in the order of preference
 
 
 class Progress(NamedTuple):
@@ -32,8 +33,10 @@ class _Position(NamedTuple):
     slot: Array  # the place in `run.record` of the next round to keep
 
 
-def span_of(run: Run, state: Any) -> Span:
-    return next(span for kind in _SPANS if (span := kind(run)).applies(state))
+def spans_of(run: Run, state: Any) -> list[Span]:
+    """List the kinds of span that a run plays: any that are occasional, and one for the rest."""
+    spans = [span for kind in _SPANS if (span := kind(run)).applies(state)]
+    return spans[: [span.is_occasional for span in spans].index(False) + 1]
 
 
 def begin(run: Run) -> Progress:
@@ -41,12 +44,18 @@ def begin(run: Run) -> Progress:
     world = run.arms.start(randomness.world_key(run.seed))
     carry = Carry(state, world, inbox, Totals.zero(run.recording.counters))
     journal = Journal.blank(run.recording, run.actor, measure(run.metrics, run.actor, state))
-    return Progress(span_of(run, state).begin(carry), journal)
+    for span in spans_of(run, state):
+        carry = span.begin(carry)
+        journal = journal._replace(reached=jnp.int32(0)) if span.is_occasional else journal
+    return Progress(carry, journal)
 
 
 def advance(run: Run, progress: Progress, first: Any, stop: Any) -> Progress:
     """Play a range of segments. The last span may pass `stop`, and the next call goes on there."""
-    span, recording = span_of(run, progress.carry.state), run.recording
+    *occasional, span = spans_of(run, progress.carry.state)
+    if occasional:
+        return _advance_at_own_pace(run, occasional[0], span, progress, stop - first)
+    recording = run.recording
     start = span.resume(progress.carry, jnp.asarray(first * recording.segment, jnp.int32))
     limit = jnp.minimum(stop * recording.segment, recording.horizon)
 
@@ -74,26 +83,58 @@ def _idle(run: Run, position: _Position, limit: Array) -> Progress:
     return Progress(carry, _keep(run, played, journal, position.slot)[0])
 
 
+def _advance_at_own_pace(
+    run: Run, occasional: Span, usual: Span, progress: Progress, n_spans: Array
+) -> Progress:
+    """Play this many spans, since the rounds say little of the time that they take."""
+
+    def step(loop: tuple[Array, _Position]) -> tuple[Array, _Position]:
+        count, position = loop
+        for span in occasional, usual:
+            is_due = occasional.is_due(position.progress.carry, position.round)
+            is_due = (is_due if span is occasional else ~is_due) & is_unfinished(position)
+            play = functools.partial(_play, run, span, is_due=is_due)
+            position = when(in_any_lane(is_due), play, position)
+        return count + 1, position
+
+    def is_unfinished(position: _Position) -> Array:
+        return position.round < run.recording.horizon
+
+    start: Any = progress.journal.reached
+    position = _Position(progress, start, (run.record <= start).sum(dtype=jnp.int32))
+    _, ((carry, journal), reached, _) = lax.while_loop(
+        lambda loop: (loop[0] < n_spans) & in_any_lane(is_unfinished(loop[1])),
+        step,
+        (jnp.int32(0), position),
+    )
+    return Progress(carry, journal._replace(reached=reached))
+
+
 def sample(run: Run, round: Array) -> Any:
     """Begin a run and play the least that holds all its code, for a trace by which to know it."""
     progress = begin(run)
-    span = span_of(run, progress.carry.state)
     watcher = Watcher(functools.partial(_watch, run), (progress.journal, round))
-    return span.sample(progress.carry, round, watcher)
+    return [x.sample(progress.carry, round, watcher) for x in spans_of(run, progress.carry.state)]
 
 
-def _play(run: Run, span: Span, position: _Position) -> _Position:
+def _play(run: Run, span: Span, position: _Position, is_due: Any = None) -> _Position:
+    """Play and record a span. A lane for which it is not due plays it too, but keeps nothing."""
     (carry, journal), start, slot = position
     # The series stay out of the loop over rounds, which would only carry them along.
     watcher = Watcher(functools.partial(_watch, run), (journal.but_series(), slot))
     played = span.play(carry, start, watcher)
+    is_masked = is_due is not None and run.actor.problem._in_lockstep
+    if is_masked:
+        carry, end, seen = tree_where(is_due, played[:3], (carry, start, watcher.seen))
+        played = played._replace(carry=carry, end=end, seen=seen)
     journal = played.seen[0]._replace(series=journal.series)
     if journal.findings is not None and played.stretch is not None:
         findings = journal.findings.after_stretch(played.stretch, run.actor)
         journal = journal._replace(findings=findings)
-    journal, slot, cursor = _keep(run, played, journal, slot)
-    tally = journal.tally and played.tally(journal.tally, cursor)
-    journal = journal._replace(tally=tally, fault=journal.fault.or_else(played.fault))
+    kept, slot, cursor = _keep(run, played, journal, slot)
+    ends = kept.tally and played.tally(kept.tally, cursor), kept.fault.or_else(played.fault)
+    tally, fault = tree_where(is_due, ends, (kept.tally, kept.fault)) if is_masked else ends
+    journal = kept._replace(tally=tally, fault=fault)
     return _Position(Progress(played.carry, journal), played.end, slot)
 
 

@@ -31,7 +31,7 @@ class Fault(NamedTuple):
         return cls(jnp.int32(0), jnp.int32(0), jnp.float32(0))
 
     @classmethod
-    def signalled(cls, happens: Array, round: Array, code: int) -> "Fault":
+    def signalled(cls, happens: Array, round: Array, code: Any) -> "Fault":
         """Make a fault with this signal in this round, counted from 0, if it happens."""
         return cls(jnp.where(happens, round + 1, 0), jnp.int32(code), jnp.float32(0))
 

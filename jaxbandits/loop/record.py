@@ -80,6 +80,7 @@ class Recording(NamedTuple):
     pulls: bool
     question: type[Findings] | None = None
     is_unbroken: bool = False  # then a run never pauses, and keeps every round
+    may_leap: bool = False
 
     @property
     def counters(self) -> tuple[str, ...]:
@@ -96,6 +97,10 @@ class Recording(NamedTuple):
     def n_segments(self) -> int:
         return -(-self.horizon // self.segment)
 
+    def segments_in(self, rounds: int) -> int:
+        """Count the segments that are over after so many rounds."""
+        return self.n_segments if rounds >= self.horizon else rounds // self.segment
+
 
 class Tally(NamedTuple):
     """A tally counts, for each arm, the pulls that were seen and their rewards."""
@@ -105,6 +110,9 @@ class Tally(NamedTuple):
 
     def plus(self, pulls: Array, totals: Array) -> "Tally":
         return Tally(self.pulls + pulls, self.totals.plus(totals))
+
+    def plus_whole(self, pulls: Array, wins: Array) -> "Tally":
+        return Tally(self.pulls + pulls, self.totals.plus_whole(wins))
 
     def after(self, feedback: Feedback, counts: Array) -> "Tally":
         def add(tally: Tally, pull: tuple[Array, Array, Array]) -> tuple[Tally, None]:
@@ -124,6 +132,7 @@ class Journal(NamedTuple):
     tally: Tally | None
     fault: Fault
     findings: Findings | None
+    reached: Int[Array, ""] | None = None  # the rounds played, in a run that goes at its own pace
 
     @classmethod
     def blank(cls, recording: Recording, actor: Actor, measured: dict[str, Array]) -> "Journal":

@@ -31,9 +31,10 @@ def rollout(
 ) -> tuple[Any, Step]:
     """Play one run, as a pure function for your own `jit`, `vmap` or `grad`.
 
-    With `env.instance(seed)` and `jax.random.key(seed)` it is the run that `simulate` makes. JAX
-    keeps only 32 bits of a seed, so give a larger one as it is, in the key's place. Nothing that
-    depends on values is checked: a NaN score shows as a negative action.
+    With `env.instance(seed)` and `jax.random.key(seed)` it is the run that `simulate` makes, up to
+    the round in which that may begin to leap. JAX keeps only 32 bits of a seed, so give a larger
+    one as it is, in the key's place. Nothing that depends on values is checked: a NaN score shows
+    as a negative action.
 
     Returns:
         The policy's last state, and a record of arrays over the rounds: `action`, `reward`,

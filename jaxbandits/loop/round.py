@@ -67,6 +67,7 @@ class Carry(NamedTuple):
     world: Any  # the environment's
     inbox: Any  # the feedback that is on its way, in the form that the kind of span keeps it
     totals: Totals
+    pace: Any = None  # of a run that leaps
 
 
 class Event(NamedTuple):
@@ -99,4 +100,4 @@ def play(actor: Actor, arms: Arms, carry: Carry, draws: Draws) -> tuple[Carry, S
     totals = carry.totals.after(outcome, letter.feedback.valid)
     step = totals.step(action, outcome.reward, scene.context, outcome.happened)
     event = Event(draws.round, draws.key, scene, letter.feedback, state)
-    return Carry(state, world, inbox, totals), step, event
+    return Carry(state, world, inbox, totals, carry.pace), step, event

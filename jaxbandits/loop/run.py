@@ -60,7 +60,14 @@ class Played(NamedTuple):
 
 
 class Span(abc.ABC):
-    """A kind of span is a way to play some rounds of a run in one step of the driver."""
+    """A kind of span is a way to play some rounds of a run in one step of the driver.
+
+    Attributes:
+        is_occasional: Whether it only takes turns with the next kind that applies, when `is_due`.
+            Runs side by side are then at different rounds.
+    """
+
+    is_occasional = False
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -72,6 +79,10 @@ class Span(abc.ABC):
     def begin(self, carry: Carry) -> Carry:
         """Return the first carry, in the form that this kind of span keeps."""
         return carry
+
+    def is_due(self, carry: Carry, round: Array) -> Array:
+        """Say whether an occasional span is the one to play next."""
+        raise NotImplementedError
 
     def resume(self, carry: Carry, round: Array) -> Array:
         """Return the rounds played by a run that was paused as soon as it had reached this one."""

@@ -191,7 +191,7 @@ def _write(target: Any, update: Any, starts: list[Any], lanes: Lanes) -> Array |
 def _shared(starts: list[Any]) -> list[Any]:
     """Keep the starts that all lanes share, with 0 for the others and for the lanes."""
     common = [x for x in starts if not isinstance(x, Varying)]
-    zero = np.zeros((), jnp.result_type(common[0]) if common else np.int32)
+    zero = np.zeros((), jax.typeof(common[0]).dtype if common else np.int32)
     return [zero if isinstance(x, Varying) else x for x in starts] + [zero]
 
 

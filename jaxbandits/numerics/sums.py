@@ -27,6 +27,12 @@ class Sum(NamedTuple):
         value = self.value + corrected
         return Sum(value, (value - self.value) - corrected)
 
+    def plus_whole(self, term: Array) -> "Sum":
+        """Add an int32 to a sum of whole numbers exactly, however large both are."""
+        total = self.value.astype(jnp.int32) - self.excess.astype(jnp.int32) + term
+        value = total.astype(jnp.float32)
+        return Sum(value, (value.astype(jnp.int32) - total).astype(jnp.float32))
+
 
 def dot(left: Array, right: Any) -> Array:
     """Compute `left @ right` for a vector as sums: a GPU's matrix units round to fewer bits."""

@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..core.leaper import Leaper
 from ..core.nodes import Node, Rivals, Turn
 from ..core.observations import Feedback, Obs
 from ..core.policy import PLAYING, Policy, parts_of, takes_key
@@ -19,6 +20,7 @@ from ..numerics.bits import key_of
 from ..numerics.statics import frozen
 from .structures import shares
 from .structures.flat import Memory, Structure
+from .structures.leapers import leaper_for
 from .structures.ledger import Ledger
 from .structures.members import Members
 
@@ -62,6 +64,12 @@ class Structured(Policy):
     def offers_all_arms(self) -> bool:
         return True
 
+    def leaper(self, state: Ledger, problem: Problem) -> Leaper | None:
+        rule, structure = parts_of(self, Rule)[0], self._structure(problem)
+        if not rule.is_monotone() or not rule._keeps_only_counts(state) or state.summaries:
+            return None
+        return leaper_for(structure, state)
+
     def _key_to_score(self, key: PRNGKeyArray, obs: Obs) -> PRNGKeyArray:
         return key
 
@@ -83,6 +91,7 @@ class Rule(Structured):
     """
 
     _RESTS_ON: ClassVar[dict[str, tuple[str, ...]]] = {
+        "is_monotone": ("score",),
         "_exact_chances": ("score",),
         "_integrated_chances": ("score",),
     }
@@ -109,6 +118,15 @@ class Rule(Structured):
     def pass_up(self, node: Node, children: Members) -> Any:
         """Return the `state` of a cluster or of the root, once its children have learnt a pull."""
 
+    def is_monotone(self) -> bool:
+        """Say whether a success never lowers the score, nor a later clock, nor a failure raises it.
+
+        Precisely, the score must not fall as `node.total` or `turn.clock` rises, and must not rise
+        with `node.count` at the same total. For a Beta draw, that is said of its distribution. Then
+        very long runs take leaps. `check_policy` tests the claim.
+        """
+        return False
+
     def is_one_flat_rule(self) -> bool:
         return True
 
@@ -116,12 +134,8 @@ class Rule(Structured):
         return self._exact_chances(state, obs)
 
     def plays_in_bulk(self, state: Ledger) -> bool:
-        if self._memory().forgets or self._learns_together or jax.tree.leaves(state.arms.state):
-            return False
-        if self._writes("pass_down"):
-            return False
-        has_formula = any(map(self._writes, Rule._RESTS_ON))
-        return has_formula or shares.follow_from(state.traits)
+        has_formula = self._writes("_exact_chances") or self._writes("_integrated_chances")
+        return self._keeps_only_counts(state) and (has_formula or shares.follow_from(state.traits))
 
     def batch_shares(self, state: Ledger, obs: Obs) -> Array:
         for formula in self._exact_chances, self._integrated_chances:
@@ -149,6 +163,11 @@ class Rule(Structured):
 
     def _memory(self) -> Memory:
         return Memory()
+
+    def _keeps_only_counts(self, ledger: Ledger) -> bool:
+        """Say whether its state follows from each node's count and total, in any order of pulls."""
+        has_more = self._memory().forgets or self._learns_together or self._writes("pass_down")
+        return not has_more and not jax.tree.leaves(ledger.arms.state)
 
     def _writes(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Rule, method)

@@ -59,7 +59,7 @@ class Trial(NamedTuple):
         def begin(inputs: Inputs) -> None:
             run = template.run(inputs)
             state, _ = run.actor.begin(run.seed)
-            parts = driver.span_of(run, state), *parts_of(state, Pools)[:1]
+            parts = *driver.spans_of(run, state), *parts_of(state, Pools)[:1]
             found.extend(type(x).__name__.lower() for x in parts if not isinstance(x, Segments))
 
         jax.eval_shape(begin, template.shapes)

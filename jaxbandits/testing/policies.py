@@ -9,7 +9,7 @@ from ..core.instance import Environment
 from ..core.policy import Policy
 from ..core.wrapper import as_policy
 from ..engine.explain import explained
-from . import forms
+from . import forms, monotony
 
 
 def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 200) -> None:
@@ -19,6 +19,7 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
     actions that are out of range or not integers, NaN scores, and randomness that does not come
     from the key. Then it holds each fast form that the policy takes to a plain loop, on the same
     seeds: with few runs and with many, in long feedback batches and, without `env`, on many arms.
+    It also tests a rule's claim that it is monotone.
 
     Args:
         policy: The policy, rule or pair `(init, step)` to check.
@@ -41,6 +42,8 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
     trial = forms.Trial.of(name, policy, arms, horizon)
     if len(trial.plan.cases) > 1:
         raise ValueError("check_policy takes one policy and one environment, and not a sweep")
+    with explained(repr(name)):
+        leaps = monotony.leaps_of(as_policy(policy), arms)
     few, many = forms.run_counts(horizon)
     trial.fast(few)  # the engine explains most mistakes
     with explained(repr(name)):
@@ -54,6 +57,7 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
     lines = [*forms.on_both_sides(trial, plain), *forms.in_long_batches(name, policy, arms)]
     if env is None:
         lines += forms.among_many_arms(name, policy)
+    lines += leaps
     print(f"{name} plays as in a plain loop, in these forms:", *lines, sep="\n  ")
 
 

@@ -71,6 +71,9 @@ class EnvironmentAround(Environment):
     def _tree_bounds(self) -> tuple[int, Extent] | None:
         return self.inner._tree_bounds()
 
+    def _has_equal_best(self) -> bool:
+        return self.inner._has_equal_best()
+
     def _changes(self) -> tuple[int, ...]:
         return self.inner._changes()
 

@@ -55,6 +55,9 @@ class Thompson(_OnBetas):
             return exact_beta_logit(key, *self._posterior(node, turn))
         return beta_logit(key, *self._posterior(node, turn), below_one=self.below_one)
 
+    def is_monotone(self) -> bool:
+        return True
+
 
 @stored_as("BestPosterior")
 class BestPosterior(eqx.Module):
@@ -69,6 +72,9 @@ class BestPosterior(eqx.Module):
 class BayesUCB(_OnBetas):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         return upper_quantile(1 / jnp.maximum(turn.clock + 1, 2), *self._posterior(node, turn))
+
+    def is_monotone(self) -> bool:
+        return True
 
 
 @stored_as("GaussianThompson")

@@ -40,6 +40,9 @@ class UCB1(_Scaled):
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> Array:
         return self._index(node, 2 * log_clock(turn), turn)
 
+    def is_monotone(self) -> bool:
+        return True
+
 
 @stored_as("UnitUCB1")
 class UnitUCB1(UCB1):
@@ -55,6 +58,9 @@ class MOSS(_Scaled):
         share = float(turn.problem.horizon) / (turn.n_choices * node.count)
         return self._index(node, jnp.log(jnp.maximum(share, 1)), turn)
 
+    def is_monotone(self) -> bool:
+        return True
+
 
 @stored_as("KLUCB")
 class KLUCB(Rule):
@@ -68,6 +74,9 @@ class KLUCB(Rule):
         budget = (level + self.c * jnp.log(jnp.maximum(level, 1))) / node.count
         index = kl_upper_bound(rewards.to_unit(node.mean, turn.problem), budget)
         return rewards.unplayed_first(node.count, index)
+
+    def is_monotone(self) -> bool:
+        return True
 
 
 @stored_as("IMED")

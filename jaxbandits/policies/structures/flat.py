@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -24,6 +25,7 @@ from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from . import scoring, together
 from .ledger import Change, Ledger, Place, Visit
+from .levels import Level
 from .members import SUM_WINDOW, Members
 from .pools import Pools, most_unpooled
 from .scorer import Scorer
@@ -123,6 +125,15 @@ class Structure:
         """Change every node. Only a memory that forgets may, since it has no pools."""
         assert ledger.root is not None
         return ledger._replace(arms=change(ledger.arms), root=change(ledger.root))
+
+    def walk(
+        self, ledger: Ledger, clock: Array, visit: Callable[[Level], tuple[Array, Any]]
+    ) -> tuple[Array, Any]:
+        """Go down to an arm by the places that `visit` picks, and stack what else it gives."""
+        arms, size, zero = self.all_arms(ledger), len(ledger.arms.pulls), jnp.int32(0)
+        exists, own = arms.flags(0, size), arms.own(zero, size)
+        arm, seen = visit(Level(zero, ledger.arms, exists, own, clock, zero[None], self.problem))
+        return arm, jax.tree.map(lambda x: x[None], seen)
 
     def top_row(self, arm: Array) -> Array:
         """Find the row of the root's child that is this arm or holds it."""

@@ -20,6 +20,7 @@ from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from .flat import Memory, Structure, changed
 from .ledger import Change, Ledger, Place, Visit
+from .levels import Level
 from .members import SUM_WINDOW, Members
 from .scorer import Scorer
 from .table import Siblings, Table
@@ -174,6 +175,37 @@ class TreeStructure(Structure):
         in_use = (self.tree.size > 0) & (self.tree.level <= self.depth)
         summaries = lax.fori_loop(1, in_use.sum(dtype=jnp.int32), renew, ledger.summaries)
         return ledger._replace(summaries=summaries)
+
+    def walk(
+        self, ledger: Ledger, clock: Array, visit: Callable[[Level], tuple[Array, Any]]
+    ) -> tuple[Array, Any]:
+        size = self.widest if self.problem._form == "lanes" else self.widest + -self.widest % 8
+        wide = jax.tree.map(lambda x: padded(x, size), (ledger.arms, ledger.clusters, ledger.given))
+        ledger = ledger._replace(arms=wide[0], clusters=wide[1], given=wide[2])
+
+        def go_down(loop: Any, number: Array) -> tuple[Any, Any]:
+            cluster, position, fault, path = loop
+            children, arms = self._children(ledger, cluster), self._arms(ledger, cluster)
+            is_last, is_over = (children.size == 0) | (number == self.depth), position >= 0
+            first, count, rows, own = tree_where(
+                is_last,
+                *(
+                    (x.first, x.size, window(table, x.first, size), x.own(x.first, size))
+                    for x, table in ((arms, ledger.arms), (children, ledger.clusters))
+                ),
+            )
+            exists = (lax.iota(jnp.int32, size) < count) & ~is_over
+            pulls = jnp.where(cluster == 0, clock, at(ledger.clusters, cluster).pulls)
+            rows, exists, own, pulls = unfused((rows, exists, own, pulls))
+            place, seen = visit(Level(number, rows, exists, own, pulls, path, self.problem))
+            row = first + jnp.maximum(place, 0)
+            cluster, position = jnp.where(is_last, cluster, row), jnp.where(is_last, row, -1)
+            deeper = cluster, position, jnp.minimum(fault, place), put(path, number, place)
+            return tree_where(is_over, loop, deeper), seen
+
+        zero, numbers = jnp.int32(0), lax.iota(jnp.int32, self.n_levels)
+        (_, position, fault, _), seen = lax.scan(go_down, (zero, zero - 1, zero, numbers), numbers)
+        return jnp.where(fault < 0, fault, at(self.tree.arm_at, position)), seen
 
     def top_row(self, arm: Array) -> Array:
         position, home = at((self.tree.position, self.tree.home), arm)
