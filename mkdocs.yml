@@ -9,6 +9,7 @@ extra_css: [reference/style.css]
 
 nav:
   - index.md
+  - Tutorial: tutorial.md
   - Guides:
       - choosing.md
       - policies.md

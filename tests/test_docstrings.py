@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 
 import jax
@@ -34,3 +35,18 @@ def test_an_example_prints_what_it_shows(docstring, tmp_path, monkeypatch, usual
     flags, report = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE, []
     runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
     assert not runner.run(docstring, out=report.append).failed, "".join(report)
+
+
+def public_functions(name, module):
+    for member in module.__all__:
+        thing = getattr(module, member)
+        if inspect.ismodule(thing):
+            yield from public_functions(f"{name}.{member}", thing)
+        elif not inspect.isclass(thing):
+            yield f"{name}.{member}", thing
+
+
+def test_every_public_function_has_an_example():
+    examples_in = doctest.DocTestParser().get_examples
+    functions = public_functions("jb", jb)
+    assert [name for name, function in functions if not examples_in(function.__doc__ or "")] == []

@@ -57,7 +57,7 @@ def array(name: str, values: Any, ndim: int) -> np.ndarray:
     try:
         result = np.array(values, dtype=np.float64)
     except jax.errors.TracerArrayConversionError:
-        raise _traced(name) from None
+        raise traced(name) from None
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if result.ndim != ndim or result.size == 0:
@@ -136,7 +136,7 @@ def seeds(given: Any) -> np.ndarray:
     """Return the seed values, from a count or from the values themselves."""
     require_unmasked("seeds", given)
     if isinstance(given, jax.core.Tracer):
-        raise _traced("seeds")
+        raise traced("seeds")
     if not isinstance(given, range) and np.ndim(given) == 0:
         return np.arange(integer("seeds", given, high=MAX_SEEDS))
     integer("the number of seeds", len(given), high=MAX_SEEDS)
@@ -153,7 +153,7 @@ def seeds(given: Any) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def _traced(name: str) -> TypeError:
+def traced(name: str) -> TypeError:
     return TypeError(
         f"{name} is traced by jit, vmap or grad, and must be known on the host. Make the policy or "
         "the instance outside, and pass it in as a pytree"
@@ -163,7 +163,7 @@ def _traced(name: str) -> TypeError:
 def _scalar(name: str, value: Any) -> Any:
     require_unmasked(name, value)
     if isinstance(value, jax.core.Tracer):
-        raise _traced(name)
+        raise traced(name)
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):

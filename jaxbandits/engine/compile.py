@@ -11,10 +11,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ..core.policy import parts_of
 from ..numerics.experimental import serialize_executable
 from ..policies.rule import Rule
-from ..policies.rules.softmax import SoftmaxRule
-from ..policies.rules.ucb import IMED
 from ..storage import memo
 from ..storage.describe import digest
 from . import cpu_kernel, instances
@@ -113,8 +112,7 @@ def program_for(
 
 def _reads_all_siblings(template: Template) -> bool:
     """Say whether a rule's cost follows the limit on the number of siblings, not their number."""
-    rules = jax.tree.leaves(template.form, lambda x: isinstance(x, Rule))
-    return any(isinstance(x, IMED | SoftmaxRule) for x in rules)
+    return any(rule._reads_all_siblings for rule in parts_of(template.form, Rule))
 
 
 def _loaded_or_compiled(

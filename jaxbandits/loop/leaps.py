@@ -163,8 +163,9 @@ def _dealt(deal: _Deal, count: Array, streak: _Pulls, key: PRNGKeyArray) -> _Dea
         )
         return tree_where(count <= middle, early, late)
 
-    def find_part(_: _Deal) -> _Deal:
-        start = _Deal.none()._replace(stop=streak.pulls, wins_at_stop=streak.wins)
+    def find_part(old: _Deal) -> _Deal:
+        zero = jnp.minimum(old.pulls, 0)  # XLA would hoist work that does not depend on `old`
+        start = _Deal(zero, zero, zero, streak.pulls, streak.wins)
         return lax.while_loop(lambda x: x.stop - x.pulls > _LONGEST_DEALT, halve, start)
 
     def deal_one(part: _Deal) -> _Deal:

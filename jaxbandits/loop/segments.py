@@ -36,17 +36,15 @@ class Segments(Span):
             """Stop a user's loops past the horizon, where they were never meant to end."""
             return mending.guarded(play_round, draws.round < recording.horizon)(loop, draws)
 
-        may_hang = run.has_users_code and recording.horizon % recording.segment
+        may_hang = run.has_users_code and (
+            recording.horizon % recording.segment or recording.may_leap
+        )
+        body: Any = play_unless_over if may_hang else play_round
         numbers = start + lax.iota(jnp.int32, recording.segment)
         # Drawn ahead, keys and noise fill vector registers and are off the critical path. For a
         # whole run at once they would take too much memory.
         given = numbers if recording.is_unbroken else mending.vmap(self._draw)(numbers)
-        (carry, seen), steps = lax.scan(
-            play_unless_over if may_hang else play_round,
-            (carry, watcher.seen),
-            given,
-            unroll=run.unroll,
-        )
+        (carry, seen), steps = lax.scan(body, (carry, watcher.seen), given, unroll=run.unroll)
 
         def read(cursor: None, round: Array) -> tuple[None, Step, None]:
             by_round = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), steps)

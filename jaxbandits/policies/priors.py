@@ -19,6 +19,8 @@ def checked(prior: Any, names: str, *, signed_first: bool = False) -> Prior:
             f"got {prior!r:.80}"
         )
     first, second = prior
+    if any(isinstance(part, jax.core.Tracer) for part in prior):
+        raise checks.traced("prior")
     return _part("prior[0]", first, signed_first), _part("prior[1]", second, False)
 
 

@@ -96,6 +96,7 @@ class Rule(Structured):
         "_integrated_chances": ("score",),
     }
     _learns_together: ClassVar[bool] = False  # see `SoftmaxRule`
+    _reads_all_siblings: ClassVar[bool] = False  # so its cost follows the limit on their number
 
     @abc.abstractmethod
     def score(self, node: Node, key: PRNGKeyArray, turn: Turn) -> ArrayLike:

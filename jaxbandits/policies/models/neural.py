@@ -131,7 +131,7 @@ class NeuralLinear(_Neural):
         return lax.map(fitted, lax.iota(jnp.int32, len(heads.scales.value)))
 
     def _basis(self, model: Model, x: Array) -> Float[Array, " basis"]:
-        """The last hidden layer, and a 1 for the intercept."""
+        """Return the last hidden layer, and a 1 for the intercept."""
         layer = networks.last_hidden(model, x, self.hidden)
         return jnp.append(layer, jnp.float32(1))
 
@@ -146,7 +146,7 @@ def neural_greedy(
     batch_size: int = 32,
     buffer_size: int = 2048,
 ) -> Policy:
-    """With probability `epsilon` play uniformly; otherwise the arm that a network rates highest.
+    """Play uniformly with probability `epsilon`, and otherwise the arm that a network rates best.
 
     Args:
         make_model: From a key to an Equinox model. If arms have features, it maps the context (if
@@ -159,6 +159,10 @@ def neural_greedy(
         steps: The optimiser's steps in a training.
         batch_size: The outcomes in a step, drawn from the buffer with replacement.
         buffer_size: How many of the latest outcomes are kept.
+
+    Example:
+        >>> import equinox as eqx
+        >>> policy = jb.policies.neural_greedy(lambda key: eqx.nn.MLP(2, 5, 32, 2, key=key))
     """
     return NeuralGreedy(
         Training.checked(make_model, optimizer, train_every, steps, batch_size, buffer_size),
@@ -178,16 +182,20 @@ def neural_linear(
     batch_size: int = 32,
     buffer_size: int = 2048,
 ) -> Policy:
-    """Linear Thompson sampling on a network's last hidden layer, with an intercept.
+    """Play linear Thompson sampling on a network's last hidden layer, with an intercept.
 
     Each output of the model has a ridge regression, which learns from every outcome and is fitted
     to the buffer afresh after each training. Other arguments are those of `neural_greedy`.
 
-    Riquelme, Tucker and Snoek (2018), with the noise's size `v` given, where they estimate it.
-
     Args:
         hidden: `hidden(model, x)` gives that layer, as a vector. By default it is what the model
             hands to the last `eqx.nn.Linear` that it calls.
+
+    Example:
+        >>> import equinox as eqx
+        >>> policy = jb.policies.neural_linear(lambda key: eqx.nn.MLP(2, 5, 32, 2, key=key), v=0.5)
+
+    Riquelme, Tucker and Snoek (2018), with the noise's size `v` given, where they estimate it.
     """
     if hidden is not None and not callable(hidden):
         raise TypeError(f"hidden must be a function (model, x), got {hidden!r}")

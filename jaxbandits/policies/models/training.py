@@ -22,7 +22,7 @@ _LARGEST_MINIBATCH = 2**14
 
 
 class Buffer(NamedTuple):
-    """A ring of the latest outcomes."""
+    """A buffer is a ring of the latest outcomes."""
 
     inputs: Float[Array, "row input"]
     outputs: Int[Array, " row"]  # which of the model's outputs each reward belongs to
@@ -56,7 +56,7 @@ class Learner(NamedTuple):
 
 
 def example_of(feedback: Feedback) -> tuple[Array, Array, Array]:
-    """As a row of the buffer."""
+    """Turn feedback into a row of the buffer."""
     output = feedback.action if feedback.features is None else jnp.int32(0)
     return networks.inputs_of(feedback.context, feedback.features), output, feedback.reward
 
@@ -100,7 +100,7 @@ class Training(eqx.Module):
         return buffer.entered % self.train_every == 0
 
     def trained(self, learner: Learner, buffer: Buffer) -> Learner:
-        """After its steps on the squared error, if they are due."""
+        """Return the learner after its steps on the squared error, if they are due."""
         weights, rest = eqx.partition(learner.model, eqx.is_inexact_array)
 
         def step(_: Array, now: Learner) -> Learner:

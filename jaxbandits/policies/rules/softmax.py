@@ -25,6 +25,7 @@ class SoftmaxRule(Rule):
     """Siblings are played by probabilities, and all of them learn from a pull of one."""
 
     _learns_together: ClassVar[bool] = True
+    _reads_all_siblings: ClassVar[bool] = True
     _recipe: ClassVar[str]
 
     @abc.abstractmethod

@@ -1,6 +1,6 @@
 """Upper confidence bounds, and the other deterministic indices."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -81,6 +81,8 @@ class KLUCB(Rule):
 
 @stored_as("IMED")
 class IMED(Rule):
+    _reads_all_siblings: ClassVar[bool] = True
+
     def check(self, problem: Problem) -> None:
         rewards.require_bounded(problem)
 

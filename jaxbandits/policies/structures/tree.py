@@ -59,8 +59,8 @@ class TreeStructure(Structure):
         if self.problem._offers_all:
             return None, None
 
-        def flagged(_: Any) -> tuple[Array, Array]:
-            positions = available[tree.arm_at]
+        def flagged(everything: Any) -> tuple[Array, Array]:
+            positions = (available & everything[1])[tree.arm_at]  # or XLA would hoist it
             before = jnp.pad(jnp.cumsum(positions, dtype=jnp.int32), (1, 0))
             return before[tree.first_position + tree.size] > before[tree.first_position], positions
 
