@@ -18,6 +18,7 @@ import benchmark_change
 import benchmark_deciding
 import benchmark_features
 import benchmark_leaps
+import benchmark_games
 import jax
 import matplotlib
 import numba_baselines as numba
@@ -273,6 +274,7 @@ if __name__ == "__main__":
         "features": benchmark_features.main,
         "adversarial": benchmark_adversarial.main,
         "leaps": benchmark_leaps.main,
+        "games": lambda: benchmark_games.main(given.only),
         "libraries": against_libraries,
         "scaling": lambda: scaling(given.plot),
         "many-arms": many_arms,
