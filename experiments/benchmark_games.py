@@ -97,7 +97,9 @@ def budgeted(rng: Generator, means: Array, costs: Array) -> float:
     while spent < BUDGET:
         top, arm = -1.0, 0
         for k in range(len(means)):
-            score = (1 + 1 / _odds(rng, paid[k], pulls[k])) / (1 + 1 / _odds(rng, wins[k], pulls[k]))
+            score = (1 + 1 / _odds(rng, paid[k], pulls[k])) / (
+                1 + 1 / _odds(rng, wins[k], pulls[k])
+            )
             if score > top:
                 top, arm = score, k
         cost = rng.random() < costs[arm]
@@ -120,7 +122,11 @@ def _rank(rng: Generator, scores: Array, order: Array) -> None:
 @compiled
 def players(rng: Generator, means: Array, count: int, scheme: int) -> float:
     size, best, regret = len(means), np.sort(means)[-count:].sum(), 0.0
-    pulls, wins, scores = np.zeros((count, size)), np.zeros((count, size)), np.zeros((2, count, size))
+    pulls, wins, scores = (
+        np.zeros((count, size)),
+        np.zeros((count, size)),
+        np.zeros((2, count, size)),
+    )
     arms, ranks, order = np.full(count, -1), np.zeros(count, np.int64), np.zeros(size, np.int64)
     collided, seated = np.ones(count, np.bool_), np.zeros(count, np.bool_)
     crowds, draws = np.zeros(size, np.int64), np.zeros(size)

@@ -30,7 +30,8 @@ class _Dueling(Policy):
     """A duel changes the doubts of its two arms alone, so a round never reads the whole table."""
 
     @abc.abstractmethod
-    def _doubt(self, won: Counts, lost: Counts) -> Array: ...
+    def _doubts_after(self, state: Standings, winner: Array, loser: Array, won: Array) -> Array:
+        """Return the doubts after a duel, which `state.wins` and the winner's `won` count."""
 
     def check(self, problem: Problem) -> None:
         if not problem.duels:
@@ -44,16 +45,19 @@ class _Dueling(Policy):
     def update(self, state: Standings, feedback: Feedback, problem: Problem) -> Standings:
         first, second = feedback.action
         pair = unfused(tree_where(feedback.reward[0] > 0, (first, second), (second, first)))
-        count = lax.dynamic_slice(state.wins, pair, (1, 1), allow_negative_indices=False)
-        count = unfused(count + (first != second).astype(jnp.int32))
-        wins = lax.dynamic_update_slice(state.wins, count, pair, allow_negative_indices=False)
-        doubts = state.doubts
-        for arm in pair:
-            doubts = put(doubts, arm, unfused(self._doubt(*_results(wins, arm))))
-        return state._replace(wins=wins, doubts=doubts)
+        count = unfused(_count(state.wins, *pair) + (first != second).astype(jnp.int32))
+        wins = lax.dynamic_update_slice(
+            state.wins, count[None, None], pair, allow_negative_indices=False
+        )
+        state = state._replace(wins=wins)
+        return state._replace(doubts=self._doubts_after(state, pair[0], pair[1], count))
 
     def is_sealed(self) -> bool:
         return True
+
+
+def _count(wins: Array, winner: Array, loser: Array) -> Array:
+    return lax.dynamic_slice(wins, (winner, loser), (1, 1), allow_negative_indices=False)[0, 0]
 
 
 def _results(wins: Array, arm: Array) -> tuple[Counts, Counts]:
@@ -70,9 +74,14 @@ def _log_clock(obs: Obs) -> Array:
 class RUCB(_Dueling):
     alpha: float
 
-    def _doubt(self, won: Counts, lost: Counts) -> Array:
-        """Return the least α ln t at which all of the arm's bounds reach 1/2."""
-        return unfused(jnp.maximum(lost - won, 0) ** 2 / (4 * jnp.maximum(won + lost, 1))).max()
+    def _doubts_after(self, state: Standings, winner: Array, loser: Array, won: Array) -> Array:
+        """Give each arm the least α ln t at which all its bounds reach 1/2."""
+        doubts = state.doubts
+        for arm in winner, loser:
+            won, lost = _results(state.wins, arm)
+            levels = unfused(jnp.maximum(lost - won, 0) ** 2 / (4 * jnp.maximum(won + lost, 1)))
+            doubts = put(doubts, arm, unfused(levels.max()))
+        return doubts
 
     def select(self, state: Standings, key: PRNGKeyArray, obs: Obs) -> tuple[Standings, Array]:
         level = self.alpha * _log_clock(obs)
@@ -86,10 +95,13 @@ class RUCB(_Dueling):
 
 @stored_as("RMED")
 class RMED(_Dueling):
-    def _doubt(self, won: Counts, lost: Counts) -> Array:
-        """Sum n KL(share, 1/2) over the arms that beat it."""
-        lead = jnp.maximum(lost - won, 0) / jnp.maximum(won + lost, 1)
-        return unfused(lost * log1p(lead) + won * log1p(jnp.where(won > 0, -lead, 0))).sum()
+    def _doubts_after(self, state: Standings, winner: Array, loser: Array, won: Array) -> Array:
+        """Change the one term of I that moves: this pair's, for the arm that is or was behind."""
+        counts, doubts = (won, _count(state.wins, loser, winner)), state.doubts
+        won, lost = unfused([x.astype(jnp.float32) for x in counts])
+        change = jnp.where(winner == loser, 0, _divergence(won, lost) - _divergence(won - 1, lost))
+        behind, change = unfused((jnp.where(won > lost, loser, winner), change))
+        return doubts + jnp.where(lax.iota(jnp.int32, len(doubts)) == behind, change, 0)
 
     def init(self, problem: Problem) -> Standings:
         """Beside the table it keeps the next pair of the opening, and whose turn it was last."""
@@ -115,8 +127,16 @@ class RMED(_Dueling):
         arm = unfused(jnp.where(arm < size, arm, arm - size))
         won, lost = _results(state.wins, arm)
         is_threat = obs.available & (lost >= won) & (arms != arm)
-        worst = argmax(shifted(key, 1, 0), (lost - won) / jnp.maximum(won + lost, 1), is_threat)
-        return arm, jnp.where(at(is_threat, leader) | ~is_threat.any(), leader, worst)
+        # The leader comes before every other threat, and after them all if it is none.
+        leads = jnp.where(is_threat, (lost - won) / jnp.maximum(won + lost, 1), -2)
+        leads = jnp.where(arms == leader, jnp.where(is_threat, 2, -1), leads)
+        return arm, argmax(shifted(key, 1, 0), leads)
+
+
+def _divergence(won: Array, lost: Array) -> Array:
+    """Return n KL(share of wins, 1/2)."""
+    lead, fewer = jnp.abs(won - lost) / jnp.maximum(won + lost, 1), jnp.minimum(won, lost)
+    return jnp.maximum(won, lost) * log1p(lead) + fewer * log1p(jnp.where(fewer > 0, -lead, 0))
 
 
 def rucb(*, alpha: float = 0.51) -> Policy:

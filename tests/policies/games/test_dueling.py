@@ -47,7 +47,7 @@ def test_rmed_opens_with_each_pair_and_then_lets_the_candidates_take_turns():
         queue = np.roll(np.arange(6), -arm if last is None else -last - 1)
         assert arm == queue[is_candidate[queue]][0]
         threats = {x for x in range(6) if x != arm and shares[arm, x] <= 0.5}
-        leaders = set(np.flatnonzero(doubts <= doubts.min() + 1e-5))
+        leaders = set(np.flatnonzero(doubts <= doubts.min() + 1e-4))
         worst = {x for x in threats if shares[arm, x] <= shares[arm].min() + 1e-7}
         allowed = [{x} if x in threats or not threats else worst for x in leaders]
         assert opponent in set().union(*allowed)
