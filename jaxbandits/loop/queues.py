@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
@@ -11,6 +12,7 @@ from jaxtyping import Array, Int
 from ..core.choice import Note
 from ..core.observations import Feedback
 from ..numerics.arrays import at, put, repeated, unfused
+from ..numerics.lanes import put_by_lane
 
 _NONE = -1
 
@@ -71,20 +73,23 @@ class Overtaking(NamedTuple):
             due += timing.batch - 1 - due % timing.batch
         # The lists have one place more than the ring, for writes that are not wanted.
         own, due = round % size, unfused(jnp.where(delay <= timing.longest, due % size, size))
-        first, last = unfused(at((self.first, self.last), due))
+        # The writes take their place from this read, or XLA would copy a list to keep the order.
+        (first, last), due = unfused((at((self.first, self.last), due), due))
         is_linked = (first != _NONE) & (due < size)
+        following = put_by_lane(self.following, jnp.where(is_linked, last, size), own)
         return self._replace(
             ring=put(self.ring, own, letter),
-            first=put(self.first, due, jnp.where(is_linked, first, own)),
-            last=put(self.last, due, own),
-            following=put(put(self.following, jnp.where(is_linked, last, size), own), own, _NONE),
+            first=put_by_lane(self.first, due, jnp.where(is_linked, first, own)),
+            last=put_by_lane(self.last, due, own),
+            following=put(following, own, _NONE),
         )
 
     def deliver(self, round: Array, timing: Any, read: Reader, value: Any) -> tuple[Any, Any]:
         """Have each letter read that is due at the end of this round."""
 
         def read_next(loop: tuple[Array, Array, Any]) -> tuple[Array, Array, Any]:
-            letter, following = unfused((at(self.ring, loop[0]), at(self.following, loop[0])))
+            # Field by field, so that those which nobody reads are not fetched.
+            letter, following = jax.tree.map(unfused, at((self.ring, self.following), loop[0]))
             return following, loop[1] + 1, read(loop[2], letter)
 
         now = round % timing.backlog

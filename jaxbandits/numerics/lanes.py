@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from . import jaxprs, lane_rules, mending
-from .arrays import unfused
+from .arrays import at, put, unfused
 from .experimental import JaxprEqn, Literal
 from .jaxprs import Jaxpr
 from .lane_rules import Lanes, Varying, spread
@@ -51,6 +51,12 @@ def in_any_lane(flag: Array) -> Array:
     return flag & True
 
 
+@jit
+def put_by_lane(vector: Array, index: Array, value: Array) -> Array:
+    """Set `vector[index] = value`. A CPU's lanes do it in turn, as a kernel cannot scatter."""
+    return put(vector, index, value)
+
+
 class _Walk:
     def __init__(self, lanes: Lanes) -> None:
         self._lanes = lanes
@@ -73,6 +79,8 @@ class _Walk:
         name, varies = equation.primitive.name, any(_flags(args))
         if varies and _is_call_of(equation, in_any_lane):
             return [args[0].array.any()]
+        if varies and self._lanes.is_cpu and _is_call_of(equation, put_by_lane):
+            return [Varying(_put_in_turn(*(spread(x, self._lanes.count) for x in args)))]
         if _is_call_of(equation, unfused):
             return _wrapped(self._lanes.unfused(_arrays(args)), _flags(args))
         if (inner := _inlined(equation, self._lanes.is_cpu)) is not None and (
@@ -143,6 +151,19 @@ class _Walk:
             own = self._as(self._call_where(taken, branch, operands), flags)
             results = [_where(taken, a, b) for a, b in zip(own, results, strict=True)]
         return _wrapped(results, flags)
+
+
+def _put_in_turn(vectors: Array, indices: Array, values: Array) -> Array:
+    indices, values = unfused((indices, values))
+
+    def write(lane: Array, vectors: Array) -> Array:
+        index, value = at((indices, values), lane)
+        start = index, lane.astype(index.dtype)
+        return lax.dynamic_update_slice(
+            vectors, value[None, None], start, allow_negative_indices=False
+        )
+
+    return lax.fori_loop(0, len(indices), write, vectors)
 
 
 def _is_call_of(equation: JaxprEqn, function: Callable[..., Any]) -> bool:
