@@ -29,6 +29,7 @@ THRESHOLDS = {
     "2,048 arms": (Side(2048, 24, 2400), Side(2049, 24, 2400)),
     "batches of 256": (Side(4, 100, 1500, 255), Side(4, 100, 1500, 256)),
 }
+WITH_SHORTCUTS = "512 arms", "2,048 arms", "batches of 256"
 
 
 class Case(NamedTuple):
@@ -83,13 +84,16 @@ def generated(seed):
     threshold = list(THRESHOLDS)[seed % len(THRESHOLDS)]
     case = Case(threshold, None, sd=pick(None, None, None, 0.5), x64=pick(False, False, True))
     case = case._replace(delay=pick(0, 0, 0, 3, 300 if "batches" in threshold else 0))
-    if (kind := pick(*["rule"] * 7, "table", "whole")) == "table":
+    n_bare = 9 if threshold in WITH_SHORTCUTS else 0  # or few cases would take the shortcut
+    if (kind := pick(*["rule"] * 7, "table", "whole", *["bare rule"] * n_bare)) == "table":
         case = _with_table(case, pick)
     elif kind == "whole":
         case = case._replace(core=parts.WHOLE[pick(*parts.WHOLE)], is_flat_rule=False, sd=None)
-    else:
+    elif kind == "rule":
         case = _with_structure(_with_rule(case, pick), pick)
-    case = _with_wrappers(case, pick)
+    else:
+        case = _with_rule(case, pick, is_bare=True)._replace(around=pick((), (jb.Wrapper,)))
+    case = case if kind == "bare rule" else _with_wrappers(case, pick)
     return case._replace(has_loop=any("loop" in str(x) for x in choices)), [threshold, *choices]
 
 
@@ -101,7 +105,7 @@ def _with_table(case, pick):
     return case._replace(core=table, is_flat_rule=False)
 
 
-def _with_rule(case, pick):
+def _with_rule(case, pick, is_bare=False):
     built_in = parts.ON_ANY_REWARDS | (parts.ON_UNIT_REWARDS if case.sd is None else {})
     kind = pick("built in", "index", "draw" if case.sd is None else "index")
     if kind == "built in":
@@ -110,9 +114,9 @@ def _with_rule(case, pick):
         rule = rule if change is None else change(rule)
     elif kind == "index":
         widths = [x for x in parts.WIDTHS if case.sd is None or x != "guarded loop"]
-        rule = pick(parts.Index, parts.Index, parts.Index, parts.Recent, parts.LastFive)(
-            pick(*widths), pick("one", "one", *parts.NOISES), pick("as it is", *parts.CASTS)
-        )
+        kinds = [parts.Index] * 3 + [parts.Recent, parts.LastFive] * (not is_bare)
+        noises = ["one", "one", *parts.NOISES] if not is_bare else ["one"]
+        rule = pick(*kinds)(pick(*widths), pick(*noises), pick("as it is", *parts.CASTS))
     else:
         priors = (1.0, 1.0), (1.0, 1.0), (0.5, 0.5), (3.0, 7.5), (1.0, 2000.0)
         rule = parts.Drawn(pick("beta", *parts.DRAWS), pick(*priors))
