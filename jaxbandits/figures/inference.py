@@ -9,6 +9,7 @@ import numpy as np
 from ..analysis import statistics
 
 LEVEL = 0.99
+_TRIED_SHARES = np.arange(-10, 10, 0.01)  # an interval that reaches past these has no end
 
 
 class Range(NamedTuple):
@@ -42,6 +43,13 @@ class Effect(NamedTuple):
     low: float
     high: float
     verdict: str
+
+
+class Share(NamedTuple):
+    case: str
+    estimate: float
+    low: float
+    high: float
 
 
 class Finding(NamedTuple):
@@ -84,3 +92,20 @@ def _effect(case: str, ratio: Ratio, claimed: Range, level: float) -> Effect:
     else:
         verdict = "does not hold" if high <= claimed.low or low >= claimed.high else "undecided"
     return Effect(case, float(estimate), float(low), float(high), verdict)
+
+
+def shares(parts: Mapping[str, np.ndarray], whole: np.ndarray) -> list[Share]:
+    """Estimate each part's mean over the whole's, which may be negative, from paired samples.
+
+    By Fieller's method, an interval holds each s for which part − s·whole may have a mean of 0.
+    The intervals hold together at 99%.
+    """
+    level, found = 1 - (1 - LEVEL) / len(parts), []
+    for case, part in parts.items():
+        estimate = part.mean() / whole.mean()
+        least, most = statistics.interval(part - _TRIED_SHARES[:, None] * whole, level)
+        fits = [estimate, *_TRIED_SHARES[(least <= 0) & (most >= 0)]]
+        low = _TRIED_SHARES[min(fits) > _TRIED_SHARES].max(initial=-np.inf)
+        high = _TRIED_SHARES[max(fits) < _TRIED_SHARES].min(initial=np.inf)
+        found.append(Share(case, float(estimate), float(low), float(high)))
+    return found

@@ -15,7 +15,7 @@ from ..analysis import best_arm_rate, export, legends, style
 from ..analysis.curves import plot
 from ..core import checks
 from ..storage.files import atomic, writable_folder
-from . import drawing
+from . import controls, controls_section, drawing
 from .claims import CLAIMS, NOT_TESTABLE
 from .claims.claim import Claim
 from .evidence import POSTER, Evidence
@@ -47,11 +47,13 @@ def write_report(path: Path, seeds: int | None = None, **options: Any) -> None:
         rows = "\n".join(map(_claim_row, claims, findings))
         head = "<tr><th>Verdict<th>Claim<th>Effect and 99% interval"
         sections.append(f'<h3>{title}</h3>\n<table class="claims">{head}\n{rows}</table>')
+    on_controls = _controls(seeds or controls.SEEDS, options)
     made_with = evidence.panel("1a").attrs
     page = Template((files(__package__) / "report.html").read_text(encoding="utf-8")).substitute(
         tally=", ".join(f"{_badge(verdict)} {count}" for verdict, count in tally.most_common()),
         claims="\n".join(sections),
         not_testable="".join(f"<li>Section {escape(text)}" for text in NOT_TESTABLE),
+        **on_controls,
         epsilons="\n".join(_epsilons(evidence)),
         panels="\n".join(_panels(evidence, options)),
         versions=escape(
@@ -93,6 +95,23 @@ def _picture(figure: "Figure", description: str, caption: str, wide: bool = Fals
     data = base64.b64encode(export.encoded(figure, "png", dpi=130)).decode()
     image = f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
     return f'<figure class="{"wide" * wide}">{image}<figcaption>{caption}</figcaption></figure>'
+
+
+def _controls(seeds: int, options: dict[str, Any]) -> dict[str, str]:
+    """Return the parts of the section on the controls, by their names in the page."""
+    print("Playing controls that know nothing of the clusters", file=sys.stderr, flush=True)
+    played = [controls.compared(case, seeds, **options) for case in controls.cases()]
+    short, long = [each[0] for each in played], [each[1] for each in played if each[1:]]
+    pictures = (
+        _picture(controls_section.curves(each), f"Controls on panel {each.case.panel}", "")
+        for each in long
+    )
+    return {
+        "control_seeds": f"{seeds:,} seeds, and are tuned on {seeds // 2:,} others",
+        "short_controls": f"<p>{controls_section.in_words(short)}\n{controls_section.table(short)}",
+        "long_controls": controls_section.table(long),
+        "control_curves": "\n".join(pictures),
+    }
 
 
 def _panels(evidence: Evidence, options: dict[str, Any]) -> Iterator[str]:

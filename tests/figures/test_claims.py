@@ -81,5 +81,20 @@ def test_the_report_is_one_self_contained_page(tmp_path):
         "does not hold",
         "undecided",
     }
-    assert page.count('src="data:image/png') == page.count("src=") == 16 + 6 + 4
+    assert page.count('src="data:image/png') == page.count("src=") == 16 + 6 + 4 + 1
     assert not re.search(r'href="(?!#)', page) and "(nan" not in page
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("draw, size", [(steady, 10), (rarely_large, 100)])
+def test_intervals_cover_a_true_share_that_is_negative(draw, size):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        (share,) = inference.shares({"": 0.5 - draw(rng, size)}, steady(rng, size))
+        covered.append(share.low < -0.5 < share.high)
+    assert np.mean(covered) >= 0.965  # over three standard errors below 99%
+
+
+def test_a_share_of_next_to_nothing_has_no_end():
+    (share,) = inference.shares({"": np.ones(4)}, np.array([-1, 1, -1, 1.1]))
+    assert (share.low, share.high) == (-np.inf, np.inf)
