@@ -25,6 +25,7 @@ nav:
       - deciding.md
       - logged-data.md
   - Running:
+      - serving.md
       - sweeps.md
       - long-runs.md
       - files.md

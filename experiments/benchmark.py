@@ -1,7 +1,6 @@
 """jaxbandits beside Numba and the usual alternatives, on the CPU. It prints Markdown tables.
 
-python experiments/benchmark.py [policies] [change] [deciding] [features] [adversarial]
-                                [libraries] [scaling] [many-arms] [first-call] [edits] [leaps]
+python experiments/benchmark.py [PART ...]      (--help lists the parts)
 """
 
 import argparse
@@ -14,11 +13,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import benchmark_adversarial
+import benchmark_agent
 import benchmark_change
 import benchmark_deciding
 import benchmark_features
-import benchmark_leaps
 import benchmark_games
+import benchmark_leaps
 import jax
 import matplotlib
 import numba_baselines as numba
@@ -275,6 +275,7 @@ if __name__ == "__main__":
         "adversarial": benchmark_adversarial.main,
         "leaps": benchmark_leaps.main,
         "games": lambda: benchmark_games.main(given.only),
+        "agent": benchmark_agent.main,
         "libraries": against_libraries,
         "scaling": lambda: scaling(given.plot),
         "many-arms": many_arms,

@@ -41,9 +41,12 @@ class Actor(NamedTuple):
         horizon = instance.arms.rounds_that_happen(instance.problem.horizon)
         return cls.of(policy, instance._with(horizon=horizon).problem, instance.arms.seating())
 
-    def begin(self, seed: PRNGKeyArray) -> tuple[Any, Inbox]:
+    def first_state(self, seed: PRNGKeyArray) -> Any:
         keyed = dataclasses.replace(self.problem, _key=randomness.init_key(seed))
-        state, nothing = self.seating.start(self.policy, keyed), self._no_feedback()
+        return self.seating.start(self.policy, keyed)
+
+    def begin(self, seed: PRNGKeyArray) -> tuple[Any, Inbox]:
+        state, nothing = self.first_state(seed), self._no_feedback()
         queue = queue_for(Letter(nothing, notes_in(state)), self.problem.timing)
         return state, Inbox(None if self.problem._is_sealed else nothing, queue)
 

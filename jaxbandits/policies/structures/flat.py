@@ -24,7 +24,7 @@ from ...numerics.bits import derived, key_of, salt, shifted
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from . import scoring, together
-from .ledger import Change, Ledger, Place, Visit
+from .ledger import ArmCount, Change, Ledger, Place, Visit
 from .levels import Level
 from .members import SUM_WINDOW, Members
 from .pools import Pools, most_unpooled
@@ -74,7 +74,7 @@ class Structure:
     def start(self) -> Ledger:
         row = self._table(0, 1)
         traits, shapes = traits_of(self.rule, at(row, 0), self.problem)
-        ledger = self._tables(traits)
+        ledger = self._tables(traits)._replace(n_arms=ArmCount(self.problem.n_arms))
         ledger = ledger._replace(memory=frozen(self.memory.start(ledger, self)))
         if self._passes:
             ledger = ledger._replace(tie_salt=jnp.uint32(0))

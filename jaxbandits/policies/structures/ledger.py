@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -12,6 +13,12 @@ from ...numerics.sums import folded_sum
 from .pools import Pools
 from .table import Siblings, Table
 from .traits import Traits
+
+
+class ArmCount(eqx.Module):
+    """This tells the ledgers of 3 and of 4 arms apart, whose padded tables have one shape."""
+
+    value: int = eqx.field(static=True)
 
 
 class Ledger(NamedTuple):
@@ -27,6 +34,7 @@ class Ledger(NamedTuple):
     summaries: Table | None = None
     given: Any = None  # `Rule._by_arm`, for the rows of the arms and for those of the clusters
     tie_salt: Array | None = None  # for a summary's ties, since `update` has no key
+    n_arms: ArmCount | None = None
 
     def plus(self, pulls: Int[Array, " arm"], totals: Float[Array, " arm"]) -> "Ledger":
         """Add many outcomes at once, for a flat rule that keeps only counts and totals."""
