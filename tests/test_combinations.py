@@ -218,7 +218,7 @@ def test_pairs_that_cannot_work_are_refused(refused):
     for call, words in [
         (lambda: jb.simulate(slate, P.clipped(P.ts(), floor=0.1), horizon=9), "one arm a round"),
         (lambda: jb.simulate(slate, P.track_and_stop(delta=0.1), horizon=9), "one arm a round"),
-        (lambda: jb.Agent(P.top_two_ts(), slate, horizon=9), "TopTwoThompson.*one arm a round"),
+        (lambda: jb.Agent(P.track_and_stop(delta=0.1), slate, horizon=9), "one arm a round"),
         (lambda: jb.identify(slate, P.ts(), horizon=9), "a slate or cascade shows several"),
         (lambda: jb.identify(late, P.successive_rejects(), horizon=9), "cannot be delayed"),
         (lambda: jb.identify(drawn, P.ts(), horizon=9), "fixed means"),

@@ -57,7 +57,8 @@ def variable(result: xr.Dataset, name: str) -> xr.DataArray:
 
 def _each_seed_once(values: xr.DataArray) -> xr.DataArray:
     """Merge the runs that a join has repeated, which would otherwise narrow the intervals."""
-    merged = values.astype(float).groupby("seed").max(keep_attrs=True).transpose(*values.dims)
+    highest = values.astype(float).groupby("seed").max().transpose(*values.dims)
+    merged = values.drop_duplicates("seed").sortby("seed").copy(data=highest.values)
     differs = values.notnull() & (values != merged.sel(seed=values["seed"].values))
     for seed in values["seed"].values[differs.any(set(values.dims) - {"seed"}).values][:1]:
         raise ValueError(

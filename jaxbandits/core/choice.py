@@ -59,7 +59,7 @@ class Seating:
     """
 
     shape: tuple[int, ...] = ()
-    told: tuple[tuple[str, type], ...] = ()
+    told: tuple[tuple[str, Any], ...] = ()
 
     def start(self, policy: Policy, problem: Problem) -> Any:
         return frozen(started(policy.init, problem))

@@ -163,7 +163,8 @@ def _require_enough(log: Log, probabilities: np.ndarray) -> None:
 
 def _require_unsorted(log: Log) -> None:
     def is_varied(column: np.ndarray) -> bool:
-        return len(column) - np.unique(column, return_counts=True)[1].max() >= _NO_COINCIDENCE
+        commonest = int(np.unique(column, return_counts=True)[1].max())
+        return len(column) - commonest >= _NO_COINCIDENCE
 
     steps = np.diff(log.reward)
     by_arm = np.count_nonzero(np.diff(log.action)) < len(log.arms) and is_varied(log.action)

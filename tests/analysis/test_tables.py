@@ -190,7 +190,7 @@ def test_an_axis_may_share_a_name_with_a_column_or_an_option(name):
     np.testing.assert_allclose(analysis.summary(result)["mean"], expected)
     assert analysis.to_latex(analysis.summary(result)).count(r"\\") == 5
     chosen = {"TS": P.ts(), "UCB1": Sweep({name: [1, 2]}, [P.ucb1()] * 2)}
-    experiment = Experiment(None, None, chosen, {})
+    experiment = Experiment(None, None, chosen, {}, "simulate")
     flat = outputs._flat(analysis.compare(result, "TS"), experiment, baseline="TS")
     assert flat.columns.is_unique and list(flat.iloc[:, 2]) == [1, 2]
     curve = jb.plot(result, name, band="quantiles").lines[2].get_ydata()

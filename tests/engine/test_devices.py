@@ -1,5 +1,6 @@
 """Memory, threads and devices."""
 
+import sys
 import types
 
 import jax.numpy as jnp
@@ -127,8 +128,8 @@ def test_a_budget_may_be_written_in_any_unit(size):
     assert devices.budget_in_bytes(size) == 2_000_000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has such quotas")
 def test_a_container_s_quota_bounds_the_threads(monkeypatch):
-    monkeypatch.setattr("dask.system.LINUX", True)
     monkeypatch.setattr("dask.system._try_extract_cgroup_cpu_quota", lambda: (50_000, 100_000))
     assert devices.find().threads == 1
 

@@ -17,9 +17,10 @@ def test_every_built_in_part_has_a_stored_name_of_its_own():
     def kinds(base):
         return [base, *(x for child in base.__subclasses__() for x in kinds(child))]
 
-    ours = [
-        x for base in (jb.Policy, Environment) for x in kinds(base) if "jaxbandits" in x.__module__
-    ]
+    def can_be_stored(kind):
+        return "jaxbandits" in kind.__module__ and "testing" not in kind.__module__
+
+    ours = [x for base in (jb.Policy, Environment) for x in kinds(base) if can_be_stored(x)]
     used = [
         x for x in ours if not inspect.isabstract(x) and not set(x.__subclasses__()) & set(ours)
     ]

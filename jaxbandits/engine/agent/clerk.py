@@ -223,7 +223,7 @@ class Clerk:
         feedback, service = decision.feedback, self.service
         cost = service.cost(cost)
         if service.places:
-            rewards = service.rewards(reward, np.count_nonzero(feedback["action"] >= 0))
+            rewards = service.rewards(reward, int((feedback["action"] >= 0).sum()))
             feedback["reward"][: len(rewards)], feedback["valid"][: len(rewards)] = rewards, 1
         else:
             rewards = [service.reward(reward)]

@@ -47,7 +47,7 @@ class Question(NamedTuple):
     """A question is all that a decision rests on, but for its key."""
 
     state: Leaves
-    shown: np.ndarray  # a packed record, and then any outcome that the state has yet to learn
+    shown: Any  # a packed record, and then any outcome that the state has yet to learn
     latest: np.ndarray | None  # the packed feedback, for a policy that may read it
     available: np.ndarray | None
 

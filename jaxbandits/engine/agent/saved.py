@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ...core.problem import Problem, Timing
@@ -224,7 +225,7 @@ def _plain(leaf: Any) -> np.ndarray:
 
 def _leaf(name: str, stored: np.ndarray, like: Any) -> Any:
     if is_key(like):
-        leaf = jax.random.wrap_key_data(stored, dtype=like.dtype)
+        leaf = jax.random.wrap_key_data(jnp.asarray(stored), dtype=like.dtype)
     else:  # an archive has no name for a type that NumPy lacks, such as bfloat16
         leaf = jax.device_put(stored.view(like.dtype) if stored.dtype.kind == "V" else stored)
     if (leaf.shape, leaf.dtype) != (like.shape, like.dtype):

@@ -218,7 +218,8 @@ def _listed(arms: Any) -> str:
 def _checked_names(given: Any) -> tuple[str | int, ...]:
     """Return names as Python's own values, in an order that is the same in every process."""
     is_list = pd.api.types.is_list_like(given, allow_sets=False) and not isinstance(given, Mapping)
-    names = [x.item() if isinstance(x, np.generic) else x for x in given] if is_list else [None]
+    items: Any = given if is_list else [None]
+    names = [x.item() if isinstance(x, np.generic) else x for x in items]
     if not all(isinstance(x, str) for x in names) and {*map(type, names)} != {int}:
         raise TypeError(
             "env must be an environment of jb.envs, or a list of the arms' names as text or as "

@@ -27,7 +27,10 @@ def test_both_tails_are_scipys():
     logit = np.clip(np.asarray(beta.upper_quantile(tail, a, b)), -600, 600)
     # SciPy takes x itself, so it is given whichever of x and 1 - x is nearer to 0.
     x, (first, second) = special.expit(-np.abs(logit)), np.where(logit > 0, (b, a), (a, b))
-    inner, outer = special.betainc(first, second, x), special.betaincc(first, second, x)
+    # At shapes over 1e8, `betainc` of SciPy 1.14 is off by 1e-7, and its complement is not.
+    mirrored = special.betaincc(second, first, special.expit(np.abs(logit)))
+    inner = np.where(x > 0.01, mirrored, special.betainc(first, second, x))
+    outer = special.betaincc(first, second, x)
     expected = np.where(logit > 0, (outer, inner), (inner, outer))
     np.testing.assert_allclose(beta.tails(logit, a, b), expected, rtol=1e-8, atol=1e-300)
 

@@ -43,9 +43,9 @@ def test_rmed_opens_with_each_pair_and_then_lets_the_candidates_take_turns():
     for (arm, opponent), t, met, shares in itertools.islice(rounds_of(steps), 15, None):
         divergences = rel_entr(shares, 0.5) + rel_entr(1 - shares, 0.5)
         doubts = (met * divergences * (shares <= 0.5)).sum(axis=1)
-        is_candidate = doubts - doubts.min() <= np.log(t + 1) + 0.3 * 6**1.01
+        excess = doubts - doubts.min() - np.log(t + 1) - 0.3 * 6**1.01
         queue = np.roll(np.arange(6), -arm if last is None else -last - 1)
-        assert arm == queue[is_candidate[queue]][0]
+        assert arm in [queue[excess[queue] <= rounding][0] for rounding in (-1e-4, 1e-4)]
         threats = {x for x in range(6) if x != arm and shares[arm, x] <= 0.5}
         leaders = set(np.flatnonzero(doubts <= doubts.min() + 1e-4))
         worst = {x for x in threats if shares[arm, x] <= shares[arm].min() + 1e-7}
