@@ -18,6 +18,7 @@ import benchmark_change
 import benchmark_deciding
 import benchmark_features
 import benchmark_games
+import benchmark_hierarchical
 import benchmark_leaps
 import jax
 import matplotlib
@@ -273,6 +274,7 @@ if __name__ == "__main__":
         "deciding": benchmark_deciding.main,
         "features": benchmark_features.main,
         "adversarial": benchmark_adversarial.main,
+        "hierarchical": benchmark_hierarchical.main,
         "leaps": benchmark_leaps.main,
         "games": lambda: benchmark_games.main(given.only),
         "agent": benchmark_agent.main,

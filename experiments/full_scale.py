@@ -14,6 +14,7 @@ import numpy as np
 from timing import in_turns, machine, ours
 
 import jaxbandits as jb
+from jaxbandits.loop import segments
 from jaxbandits.loop.faults import Fault
 
 
@@ -62,7 +63,7 @@ def fault_checks() -> None:
     ):
         with_checks = ours(env, policy, horizon, 20)
         without = ours(env, policy, horizon - 1, 20)  # another horizon gives another program
-        with mock.patch.object(Fault, "or_first_in", lambda fault, *_: fault):
+        with mock.patch.object(segments, "first_fault", lambda *_: Fault.none()):
             without()
         checked, unchecked = in_turns({"with": with_checks, "without": without}, 60).values()
         print(f"Checks for faults cost {checked.seconds / unchecked.seconds - 1:.1%} in {name}.")
@@ -73,7 +74,7 @@ def interruption() -> None:
     started = time.perf_counter()
     threading.Timer(6, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
-        jb.simulate(jb.envs.strong_dominance(), jb.policies.ts(), horizon=10**9, seeds=2)
+        jb.simulate(jb.envs.strong_dominance(), jb.policies.imed(), horizon=10**9, seeds=2)
     except KeyboardInterrupt:
         print(
             f"Ctrl-C inside one long run is obeyed after {time.perf_counter() - started - 6:.2f} s."

@@ -54,7 +54,10 @@ def plot(
 ) -> Any:
     """Draw one curve for each policy, and for each cell of the dimensions other than `x`.
 
-    Over time, thin lines mark the changes of the environment that all curves of a facet share.
+    Over time, thin lines mark the changes of the environment that all curves of a facet share,
+    or ticks if there are over 40. Changes that `generated` draws for each seed get no marks, nor do
+    those of parts that `xr.concat` added.
+
     Curves on top of each other take turns with their markers. The figure's `savefig` embeds
     TrueType fonts, except in a `PdfPages`, which follows matplotlib's setting `pdf.fonttype`.
 

@@ -156,7 +156,8 @@ def plot_instance(
     """Draw the arms' means by cluster, a latent source's reward functions, or linear arms' θ.
 
     Means that jump or drift are drawn over time, as `simulate` plays them for this seed: as lines
-    or, for more than seven arms, as a heat map.
+    or, for more than seven arms, as a heat map. Above 250 arms a row shows the highest mean of
+    several, and a drift is drawn at up to 1,000 rounds.
 
     Args:
         horizon: The rounds to draw, if the means change. By default `piecewise` gets a last segment
