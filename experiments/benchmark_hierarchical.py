@@ -49,7 +49,7 @@ def main() -> None:
     for branching, horizon, seeds in CASES:
         spreads = np.linspace(1, 0.3, len(branching) + 1)
         means = jb.envs.hierarchical(branching, spreads=spreads).instance().means
-        env = jb.envs.gaussian(means, 1, np.indices(branching).reshape(len(branching), -1)[:-1].T)
+        env = jb.envs.gaussian(means, np.indices(branching).reshape(len(branching), -1)[:-1].T)
         tree = env.instance().problem.tree
         spread = spreads[np.r_[tree.level, np.full(len(means), -1)]]
         arguments = np.asarray(means, float), *layout(tree, len(means))[2:], spread, horizon

@@ -156,15 +156,28 @@ def strict():
         yield
 
 
-@pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "hts", "c_ucb", "lin_ts", "exp3"))
-def test_in_strict_modes_it_lowers_for_cuda_with_no_matrix_product_or_cpu_hint(name, strict):
+def lowered_for_cuda(name, horizon):
     gpu, seeds = devices.find(jax.devices()[:1])._replace(is_cpu=False, threads=1), np.arange(8)
-    plan = make_plan(suitable(name)[0], POLICIES[name], 100, 10, ("regret",), True)
+    plan = make_plan(suitable(name)[0], POLICIES[name], horizon, 10, ("regret",), True)
     groups = make_groups(plan, seeds, gpu, 10**9)
     (batch,) = make_batches(plan, groups, seeds, np.zeros((1, 8), bool), gpu, 10**9)
     request = play.prepare(batch, {})[0].request()
-    _, traced, _ = compile.trace([(request, compile.program_for(request, gpu)[1])], gpu)
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    program = compile.program_for(request, gpu)[1]
+    _, traced, _ = compile.trace([(request, program)], gpu)
+    return program, traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["tsc", "kl_ucb"])
+def test_leaps_lower_for_cuda(name, strict):
+    program, text = lowered_for_cuda(name, 10**9)
+    assert program.template.progress().journal.reached is not None
+    assert "inlineable" not in text and "callback" not in text
+
+
+@pytest.mark.parametrize("name", slow_but(POLICIES, "ts", "hts", "c_ucb", "lin_ts", "exp3"))
+def test_in_strict_modes_it_lowers_for_cuda_with_no_matrix_product_or_cpu_hint(name, strict):
+    _, text = lowered_for_cuda(name, 100)
     assert "stablehlo.while" in text
     assert "inlineable" not in text and ("dot_general" in text) == name.startswith("neural")
 

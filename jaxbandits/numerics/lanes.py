@@ -57,6 +57,16 @@ def put_by_lane(vector: Array, index: Array, value: Array) -> Array:
     return put(vector, index, value)
 
 
+@jit
+def put_several(array: Array, indices: Array, values: Array) -> Array:
+    """Set `array[..., indices] = values`, which a GPU's lanes do with one kernel."""
+
+    def write(place: Array, array: Array) -> Array:
+        return put(array, at(indices, place), at(values, place))
+
+    return lax.fori_loop(0, len(indices), write, array)
+
+
 class _Walk:
     def __init__(self, lanes: Lanes) -> None:
         self._lanes = lanes
@@ -81,6 +91,8 @@ class _Walk:
             return [args[0].array.any()]
         if varies and self._lanes.is_cpu and _is_call_of(equation, put_by_lane):
             return [Varying(_put_in_turn(*(spread(x, self._lanes.count) for x in args)))]
+        if varies and not self._lanes.is_cpu and _is_call_of(equation, put_several):
+            return [Varying(_scattered(*(spread(x, self._lanes.count) for x in args)))]
         if _is_call_of(equation, unfused):
             return _wrapped(self._lanes.unfused(_arrays(args)), _flags(args))
         if (inner := _inlined(equation, self._lanes.is_cpu)) is not None and (
@@ -164,6 +176,11 @@ def _put_in_turn(vectors: Array, indices: Array, values: Array) -> Array:
         )
 
     return lax.fori_loop(0, len(indices), write, vectors)
+
+
+def _scattered(arrays: Array, indices: Array, values: Array) -> Array:
+    lanes = lax.broadcasted_iota(indices.dtype, indices.shape, 1)
+    return arrays.at[..., indices, lanes].set(values, mode="promise_in_bounds")
 
 
 def _is_call_of(equation: JaxprEqn, function: Callable[..., Any]) -> bool:

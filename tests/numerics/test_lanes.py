@@ -8,8 +8,9 @@ from jax import lax
 from support import LATENT, assert_same_runs
 
 import jaxbandits as jb
+from jaxbandits.engine import devices
 from jaxbandits.numerics.arrays import put, unfused, when, window
-from jaxbandits.numerics.lanes import Varying, in_any_lane, over_lanes
+from jaxbandits.numerics.lanes import Varying, in_any_lane, over_lanes, put_several
 
 P = jb.policies
 
@@ -36,6 +37,7 @@ FUNCTIONS = [
     lambda x, i, s: jax.vmap(lambda n: root_above(9 * n * n, 1.0))(x[0, :8]),
     lambda x, i, s: jax.vmap(lambda n, y: root_above(9 * n * n, 1.0, y))(s[0, :8], x[:2, :8].T),
     lambda x, i, s: lax.dynamic_update_slice(x, x[:, :0], (0, i)),
+    lambda x, i, s: put_several(x, jnp.stack([i + 20, i + 2]), s[:, :2]),
 ]
 
 
@@ -85,4 +87,18 @@ def test_long_runs_are_the_same_alone_and_in_lanes(programs):
     chosen = {"TS": P.ts(), "UCB": P.ucb1(), "UCT": P.uct(), "U-CUCB": P.u_cucb()}
     alone, among = (jb.simulate(LATENT, chosen, horizon=100_000, seeds=n) for n in (3, 20))
     assert [x.program.form for x in programs] == ["single"] * 4 + ["lanes"] * 4
+    assert_same_runs(alone, among.isel(seed=slice(3)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_cpu", [True, False])
+def test_a_deep_tree_is_the_same_alone_and_in_lanes(is_cpu, programs, monkeypatch):
+    """Lanes write a whole path at once, and these paths have from none to four clusters."""
+    paths = [(0, 0, 0, 0), (0, 0, 0, 1), (0, 0, 1), (0, 1), (1,), (1,), ()]
+    env = jb.envs.bernoulli([0.5, 0.6, 0.4, 0.55, 0.3, 0.5, 0.45], paths)
+    alone = jb.simulate(env, P.hts(), horizon=500, seeds=3, pulls=True)
+    hardware = devices.find()._replace(is_cpu=is_cpu)
+    monkeypatch.setattr(devices, "find", lambda _: hardware)
+    among = jb.simulate(env, P.hts(), horizon=500, seeds=16, pulls=True)
+    assert [x.program.form for x in programs] == ["single", "lanes"]
     assert_same_runs(alone, among.isel(seed=slice(3)))

@@ -14,8 +14,10 @@ from ...core import forms, returns
 from ...core.nodes import Node, Turn
 from ...core.observations import Obs
 from ...core.problem import Problem
+from ...numerics import mending
 from ...numerics.arrays import at, padded, put, revise, tree_where, unfused, when, window
 from ...numerics.bits import shifted
+from ...numerics.lanes import put_several
 from ...numerics.statics import frozen
 from ...numerics.sums import Sum
 from .flat import Memory, Structure, changed
@@ -27,6 +29,8 @@ from .table import Siblings, Table
 from .traits import Traits
 
 Summary = Callable[[Node, Members], Node]
+
+_MOST_CLIMBED_IN_LANES = 2  # levels, one after another
 
 
 class _Way(NamedTuple):
@@ -145,6 +149,9 @@ class TreeStructure(Structure):
         lowest = self._ancestor(home, self.depth)
         place = Place(position, self._arms(ledger, lowest), at(tree.level, lowest))
         ledger = self._change_arm(ledger, lowest, place, change, visit)
+        is_plain = visit is None and self.summary is None
+        if is_plain and self.problem._form == "lanes" and self.depth > _MOST_CLIMBED_IN_LANES:
+            return ledger._replace(clusters=self._changed_at_once(ledger.clusters, lowest, change))
 
         # In lockstep a short path runs on into row 0, which is never read.
         def climb(loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
@@ -162,6 +169,15 @@ class TreeStructure(Structure):
             lambda loop: loop[0] > 0, climb, start, self.depth, self.problem
         )
         return ledger._replace(clusters=clusters, summaries=summaries)
+
+    def _changed_at_once(self, clusters: Any, lowest: Array, change: Change) -> Table:
+        """Change all the rows of a path together, since a GPU pays for each write."""
+        path = [lowest]
+        for _ in range(self.depth - 1):
+            path.append(at(self.tree.parent, path[-1]))
+        rows = jax.tree.map(lambda *x: jnp.stack(x, -1), *(at(clusters, row) for row in path))
+        rows = unfused(mending.vmap(change, -1, -1)(unfused(rows)))
+        return jax.tree.map(lambda x, new: put_several(x, jnp.stack(path), new), clusters, rows)
 
     def everywhere(self, ledger: Ledger, change: Change) -> Ledger:
         assert ledger.clusters is not None
