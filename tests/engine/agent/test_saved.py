@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import BERNOULLI, LATENT, STORED, slow_but
+from support import BERNOULLI, STORED, slow_but
 
 import jaxbandits as jb
 from jaxbandits import envs as E
@@ -44,7 +44,7 @@ OTHERS = {
         BERNOULLI,
         {},
     ),
-    "latent": (P.c_ucb(), LATENT, {}),
+    "latent": (P.c_ucb(), E.latent([0.5, 0.3, 0.2], [[0, 1, 1], [1, 0, 1], [1, 0, 0]]), {}),
     "features": (P.logistic_ts(), E.with_features(BERNOULLI, np.eye(7, 3)), {}),
     "keyed": (Keyed(), NAMES, {}),
     "step": (
