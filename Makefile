@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
+# The tests start many processes, and without bytecode each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 # LOWEST=1 installs each requirement of pyproject.toml at its lower bound. Give it its own VENV.
 ifdef LOWEST
 PINS := $(shell sed -nE 's/^ +"([^">]+)>=([0-9.]+).*/"\1==\2"/p' pyproject.toml)

@@ -14,6 +14,7 @@ from .signals import signal
 
 _KEYS_OF_A_PLACE = 2**7  # a descent takes one for each level
 _UNAVAILABLE = signal("played an arm that was not available (see obs.available)")
+_NOT_LEFT = signal("put one arm in two places, or an unavailable one in any (see obs.available)")
 
 
 class Feedback(eqx.Module):
@@ -98,4 +99,5 @@ def heeded(action: Array, problem: Problem) -> Array:
     if problem._offers_all:
         return action
     is_arm = (action >= 0) & (action < problem.n_real)
-    return jnp.where(is_arm & ~at(problem.available, action), _UNAVAILABLE, action)
+    fault = _NOT_LEFT if problem.places else _UNAVAILABLE
+    return jnp.where(is_arm & ~at(problem.available, action), fault, action)

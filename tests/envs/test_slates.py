@@ -125,7 +125,7 @@ def test_a_wrapper_takes_a_sweep():
 def test_a_filter_fills_a_slate_and_a_policy_that_repeats_an_arm_is_stopped():
     shown = jb.trace(envs.slate(LATENT, 3), P.c_ucb(), horizon=100)["action"].values
     assert all(len(set(arms)) == 3 for arms in shown.T)
-    with pytest.raises(jb.SimulationError, match="round 1 played an arm that was not available"):
+    with pytest.raises(jb.SimulationError, match="round 1 put one arm in two places"):
         jb.trace(envs.slate(BERNOULLI, 2), (lambda _: 0, lambda x, *_: (x, 0)), horizon=10)
 
 

@@ -17,7 +17,7 @@ def test_a_covariance_stays_positive_definite():
     contexts = rng.normal(size=20) * rng.normal(size=(5000, 1)) + 1e-3 * rng.normal(size=(5000, 20))
     env = jb.envs.linear(rng.normal(size=(1, 20)), contexts=contexts)
     state, steps = jb.rollout(rule, env.instance(), jax.random.key(0), horizon=100_000)
-    node = jax.tree.map(lambda x: x[..., 0], state.nodes())
+    node = jax.tree.map(lambda x: x[..., 0], state.arms.nodes())
     x, probes = np.float64(steps.context), np.vstack([contexts[:5], rng.normal(size=(5, 20))])
     solved = np.linalg.solve(np.eye(20) + x.T @ x, probes.T).T
     mean, variance = jax.vmap(lambda probe: rule.predict(node, probe))(jnp.asarray(probes))

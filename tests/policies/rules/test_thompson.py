@@ -33,7 +33,7 @@ def test_a_beta_posterior_tends_to_a_fractional_reward():
     state, _ = jb.rollout(
         rule, jb.envs.latent([1], [[0.3]]).instance(), jax.random.key(0), horizon=5000
     )
-    node = jax.tree.map(lambda x: x[0], state.nodes())
+    node = jax.tree.map(lambda x: x[0], state.arms.nodes())
     draws = jax.vmap(lambda key: rule.score(node, key, None))(
         jax.random.split(jax.random.key(1), 1000)
     )
