@@ -96,6 +96,8 @@ def program_for(
     name, template, varies, n_runs, run_bytes = request
     n_arms, horizon = template.shapes.instance.problem.n_arms, template.recording.horizon
     form, width = choose_form(n_arms, horizon, run_bytes, n_runs, kernel, hardware)
+    if form == "lanes" and hardware.is_cpu and _sums_up_a_path(template):
+        form, width = "single", 1
     if form == "single" and not _reads_all_siblings(template):
         shapes = template.shapes._replace(instance=instances.loosened(template.shapes.instance))
         template = template._replace(shapes=shapes)
@@ -113,6 +115,11 @@ def program_for(
 def _reads_all_siblings(template: Template) -> bool:
     """Say whether a rule's cost follows the limit on the number of siblings, not their number."""
     return any(rule._reads_all_siblings for rule in parts_of(template.form, Rule))
+
+
+def _sums_up_a_path(template: Template) -> bool:
+    """Say whether a rule reads the children of each node on a path, which lanes do by masks."""
+    return any(rule._writes("pass_up") for rule in parts_of(template.form, Rule))
 
 
 def _loaded_or_compiled(

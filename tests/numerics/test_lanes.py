@@ -91,14 +91,18 @@ def test_long_runs_are_the_same_alone_and_in_lanes(programs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_cpu", [True, False])
-def test_a_deep_tree_is_the_same_alone_and_in_lanes(is_cpu, programs, monkeypatch):
+@pytest.mark.parametrize(
+    ("policy", "is_cpu"),
+    [(P.hts(), True), (P.hts(), False), (P.hierarchical_ts(spreads=[0.2] * 6), False)],
+    ids=["hts", "hts as on a GPU", "hierarchical_ts as on a GPU"],
+)
+def test_a_deep_tree_is_the_same_alone_and_in_lanes(policy, is_cpu, programs, monkeypatch):
     """Lanes write a whole path at once, and these paths have from none to four clusters."""
     paths = [(0, 0, 0, 0), (0, 0, 0, 1), (0, 0, 1), (0, 1), (1,), (1,), ()]
     env = jb.envs.bernoulli([0.5, 0.6, 0.4, 0.55, 0.3, 0.5, 0.45], paths)
-    alone = jb.simulate(env, P.hts(), horizon=500, seeds=3, pulls=True)
+    alone = jb.simulate(env, policy, horizon=500, seeds=3, pulls=True)
     hardware = devices.find()._replace(is_cpu=is_cpu)
     monkeypatch.setattr(devices, "find", lambda _: hardware)
-    among = jb.simulate(env, P.hts(), horizon=500, seeds=16, pulls=True)
+    among = jb.simulate(env, policy, horizon=500, seeds=16, pulls=True)
     assert [x.program.form for x in programs] == ["single", "lanes"]
     assert_same_runs(alone, among.isel(seed=slice(3)))
