@@ -110,6 +110,22 @@ def alone(repeats: int) -> None:
         timing.row(name, f"{seconds:.2f}", f"{setup:.1f}")
 
 
+def in_long_batches(repeats: int) -> None:
+    env, ts = jb.envs.batched(jb.envs.bernoulli([0.05, 0.052]), 10_000), jb.policies.ts()
+    options = {"horizon": 100_000, "seeds": 2048, "progress": False}
+    tasks = {
+        "simulate": lambda: jb.simulate(env, ts, record=10, **options)["regret"],
+        "identify": lambda: jb.identify(env, ts, **options)["correct"],
+        "operating_characteristics": lambda: jb.analysis.operating_characteristics(
+            env, ts, **options
+        ),
+    }
+    timing.header("TS, 2,048 runs of 10 days with 10,000 visitors", "seconds", "setup")
+    for name, (seconds, setup, _) in timing.in_turns(tasks, repeats).items():
+        timing.row(f"`{name}`", f"{seconds:.2f}", f"{setup:.1f}")
+
+
 def main() -> None:
     against_numba(n_seeds=256, repeats=2)
     alone(repeats=1)
+    in_long_batches(repeats=3)

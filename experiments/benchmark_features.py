@@ -159,6 +159,12 @@ def neural(horizon: int = 2000) -> Rivals:
     return name, NEURAL_SEEDS * horizon, own, python_loop(horizon)
 
 
+def neural_linear(horizon: int = 1000, n_seeds: int = 4) -> None:
+    call = ours(envs.wheel(RADIUS), policies.neural_linear(make_model), horizon, n_seeds)
+    seconds = in_turns({"ours": call}, 2)["ours"].seconds
+    print(f"\nneural_linear, {n_seeds} runs: {1e6 * seconds / horizon / n_seeds:,.0f} µs a round")
+
+
 def main() -> None:
     header("case (baseline)", "ns a round", "baseline", "speed-up", "z of regret")
     for case in (linear, cascade, neural):
@@ -167,3 +173,4 @@ def main() -> None:
         z = require_same_regret(name, first.regret, second.regret)
         times = (f"{1e9 * x.seconds / rounds:,.0f}" for x in (first, second))
         row(name, *times, f"{second.seconds / first.seconds:.1f}", f"{z:.1f}")
+    neural_linear()
