@@ -209,7 +209,7 @@ def _draw_entries(
             line = _draw(grid[facet], places[played], edges, entry.look, opacity, stagger)
             curves.setdefault(facet, []).append(line)
             logged = [places[played] if axis == "x" else edges[0] for axis in log or ""]
-            n_hidden += int(np.any(np.less_equal(logged, 0), axis=0).sum())
+            n_hidden += int(np.any(np.array(logged) <= 0, axis=0).sum())
         lines.append(line)
     if "y" not in (log or ""):
         for together in curves.values():

@@ -93,7 +93,7 @@ def _even_split(env: Environment, design: Design, level: float) -> tuple[float, 
     """Give the probit of an even split's power with no rounds, and its rise with their root."""
     drawn = env.instance(range(_SEEDS_MEASURED))
     means, (low, high) = drawn.means, drawn.problem.reward_range[0]
-    is_bounded = np.isfinite(high - low)
+    is_bounded = np.isfinite(float(high - low))
     variances = (means - low) * (high - means) if is_bounded else getattr(drawn.arms, "sd", 1) ** 2
     variances, base = np.broadcast_to(variances, means.shape), [design.control]
     effects = abs(means - means[:, base]) if design.two_sided else means - means[:, base]

@@ -46,7 +46,7 @@ class Stopping(Policy):
 
     def check(self, problem: Problem) -> None:
         self.inner.check(problem)
-        if not (problem.normal or np.isfinite(problem.reward_range).all()):
+        if not (problem.normal or np.isfinite(np.asarray(problem.reward_range)).all()):
             raise ValueError(
                 "these rewards are unbounded and not known to be normal. If they are skewed, its "
                 "stopping rule names a wrong arm far more often than delta. Give the environment "
