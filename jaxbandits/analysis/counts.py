@@ -44,7 +44,7 @@ def decide(
         that the arm is `best`, and its `loss`, the expected best rate less its own. Stop by the
         intervals: the last two columns have no error rate if you look repeatedly.
 
-    Example:
+    Examples:
         >>> counts = pd.DataFrame({"pulls": [1000, 500], "successes": [50, 40]}, index=["A", "B"])
         >>> jb.analysis.decide(counts, planned=1000).loc["B", ["lift", "best"]].round(3).tolist()
         [0.03, 0.989]

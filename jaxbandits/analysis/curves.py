@@ -80,7 +80,7 @@ def plot(
     Returns:
         The axes or, with `row` or `col`, an array of them by row and column.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
         >>> jb.plot(result, band="quantiles").get_ylabel()

@@ -70,7 +70,7 @@ def operating_characteristics(
         `bias`, `coverage`, `best_share`, `reward`, `rounds`, `stopped` and `no_estimate`, each with
         its Monte Carlo standard error as `..._se`, and `probability_error`.
 
-    Example:
+    Examples:
         >>> env, split = jb.envs.bernoulli([0.3, 0.5]), jb.policies.uniform()
         >>> table = jb.analysis.operating_characteristics(env, split, horizon=148)
         >>> table["power"].round(1).tolist()

@@ -27,7 +27,7 @@ def gittins_index(a: ArrayLike, b: ArrayLike, *, discount: float) -> Any:
         b: The prior's second shape plus the failures. It is broadcast against `a`.
         discount: What a round's reward is worth beside the last one's, from 0 to 0.999.
 
-    Example:
+    Examples:
         >>> jb.analysis.gittins_index([1, 2, 1], [1, 1, 2], discount=0.9).round(4)
         array([0.7029, 0.8001, 0.5001])
 
@@ -52,7 +52,7 @@ def exact_value(horizon: int, *, means: ArrayLike | None = None, prior: Any = (1
         means: The true means of the two arms. By default they are drawn from the prior.
         prior: The policy's (a, b). Each part is one number, or one for each arm.
 
-    Example:
+    Examples:
         >>> jb.analysis.exact_value(60, means=[0.3, 0.5])
         ExactValue(mean=27.66778..., variance=23.65045...)
 

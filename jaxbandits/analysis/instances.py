@@ -71,7 +71,7 @@ def diagnose(env: Environment, *, seed: int = 0, epsilon: float = 0.11) -> Diagn
     best mean: C-UCB goes on exploring those. It is undominated if U-CUCB with this `epsilon` would
     keep it, had it learnt the true distribution. A gap is to the one best arm, in a slate too.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6], ["low", "high", "high"])
         >>> jb.analysis.diagnose(env).strong_dominance
         True
@@ -124,7 +124,7 @@ def lai_robbins(env: Environment, *, seed: int = 0) -> float:
     As t grows, no consistent policy that treats the arms as unrelated has less regret than C ln t.
     One that uses their clusters or features may.
 
-    Example:
+    Examples:
         >>> round(jb.analysis.lai_robbins(jb.envs.bernoulli(np.arange(1, 10) / 10)), 4)
         7.5165
     """

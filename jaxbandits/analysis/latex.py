@@ -44,7 +44,7 @@ def to_latex(
             `summary` or `tune`, which carries its runs, so are those that the paired test of
             `compare` cannot tell from it at the table's level. Replays are not tested.
 
-    Example:
+    Examples:
         >>> numbers = {"mean": [20.5, 31.0], "low": [19.0, 29.0], "high": [22.0, 33.0]}
         >>> table = pd.DataFrame(numbers, pd.Index(["TS", "ε-greedy"], name="policy"))
         >>> print(jb.analysis.to_latex(table, best="lowest"))

@@ -66,7 +66,7 @@ def off_policy(log: Log, target: Any, *, baseline: Any = None, level: float = 0.
         baseline: Another target. The table is then of `target` less `baseline`, paired by row, and
             has the smaller of their effective sizes.
 
-    Example:
+    Examples:
         >>> rows = pd.DataFrame({"action": ["a", "b"] * 100, "reward": [0, 1, 0, 0] * 50})
         >>> table = jb.analysis.off_policy(jb.files.read_log(rows), {"b": 1}, baseline={"a": 1})
         >>> table.loc["snips", ["estimate", "low", "high"]].round(1).tolist()

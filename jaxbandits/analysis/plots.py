@@ -41,7 +41,7 @@ def plot_heatmap(
         value: The variable to draw in place of regret.
         math: Whether `$...$` in a name is a formula.
 
-    Example:
+    Examples:
         >>> env = jb.sweep(lambda best: jb.envs.bernoulli([0.3, 0.5, best]), best=[0.6, 0.9])
         >>> grid = jb.sweep(jb.policies.ucb1, scale=[0.3, 1])
         >>> result = jb.simulate(env, grid, horizon=100, seeds=8)
@@ -85,7 +85,7 @@ def plot_spread(
         y: The variable to draw in place of regret.
         math: Whether `$...$` in a name is a formula.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
         >>> jb.analysis.plot_spread(result).get_yticklabels()[0].get_text()
@@ -129,7 +129,7 @@ def plot_lai_robbins(
 
     It bounds the slope of regret in the limit, so a curve may lie below it.
 
-    Example:
+    Examples:
         >>> ax = jb.analysis.plot_lai_robbins(jb.envs.gaussian([0, 1], sd=1), horizon=1000)
         >>> ax.lines[0].get_label()
         'Lai–Robbins, 2 ln t'
@@ -163,7 +163,7 @@ def plot_instance(
         horizon: The rounds to draw, if the means change. By default `piecewise` gets a last segment
             as long as its others are on average, and `drifting` gets 1,000 rounds.
 
-    Example:
+    Examples:
         >>> jb.analysis.plot_instance(jb.envs.bernoulli([0.3, 0.5, 0.6])).get_ylabel()
         'mean reward'
     """

@@ -21,7 +21,7 @@ def cluster_pulls(result: xr.Dataset) -> xr.DataArray:
 
     A run that a joined result lacks has NaN. In a cascade, an arm that was not seen was not pulled.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6], ["low", "high", "high"])
         >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8, pulls=True)
         >>> jb.analysis.cluster_pulls(result)["cluster"].values.tolist()
@@ -51,7 +51,7 @@ def best_arm_rate(result: xr.Dataset) -> xr.DataArray:
     Best is by the means of each round and, in a slate or a cascade, of the whole list.
     It needs a result made with `pulls=True`. To draw it, use `jb.plot(result, y="best_arm_rate")`.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8, pulls=True)
         >>> jb.analysis.best_arm_rate(result).dims

@@ -52,7 +52,7 @@ def sample_size(
         The `horizon`, which counts the rounds of all arms together, and a 95% interval (`low`,
         `high`) for the error of the simulation.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5])
         >>> found = jb.analysis.sample_size(env, jb.policies.uniform(), seeds=1000)
         >>> print(120 < found["horizon"] < 180)

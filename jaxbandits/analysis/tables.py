@@ -36,7 +36,7 @@ def summary(
         y: Any variable of the result, or "reward" for what was earned.
         t: A recorded round, by default the last.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, {"TS": jb.policies.ts()}, horizon=100, seeds=8)
         >>> row = jb.analysis.summary(result).loc["TS"]
@@ -94,7 +94,7 @@ def compare(
         correction: "holm" adds `p_adjusted`, which bounds the chance of any false finding among
             all the rows. The intervals stay those of each row alone.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> policies = {"TS": jb.policies.ts(), "UCB1": jb.policies.ucb1()}
         >>> result = jb.simulate(env, policies, horizon=100, seeds=8)

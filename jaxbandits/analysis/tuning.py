@@ -61,7 +61,7 @@ def tune(
         tuning_seeds: A count, which means those after the largest of `seeds`, or their values.
         options: Passed on to `simulate`.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> grid = {"UCB1": jb.sweep(jb.policies.ucb1, scale=[0.5, 5, 50])}
         >>> tuned = jb.analysis.tune(env, grid, horizon=100, seeds=8, tuning_seeds=8)

@@ -86,7 +86,7 @@ class Arms(eqx.Module):
     world. Numeric fields are traced, so that a sweep over them compiles once. For one seed, every
     policy meets the same keys. The other methods are abilities, whose defaults claim nothing.
 
-    Example:
+    Examples:
         >>> class Coins(jb.Arms):
         ...     means: jax.Array
         ...     def show(self, world, key, round):

@@ -27,7 +27,7 @@ class Policy(eqx.Module):
     nothing. An ability rests on the methods that it describes, so it falls back to its default in
     a subclass that replaces one of those and does not restate it.
 
-    Example:
+    Examples:
         >>> class InTurn(jb.Policy):
         ...     def select(self, state, key, obs):
         ...         return state, obs.round % obs.problem.n_arms

@@ -70,7 +70,7 @@ class Wrapper(Policy):
     It passes on every ability of `inner` too, so it keeps each fast form that does not rest on a
     method that was replaced.
 
-    Example:
+    Examples:
         >>> class FirstTwo(jb.Wrapper):
         ...     def select(self, state, key, obs):
         ...         return self.inner.select(state, key, obs.only(jnp.arange(3) < 2))

@@ -42,7 +42,7 @@ def identify(
         By policy, sweep axes and seed: the index of the arm `recommended`, whether it is `correct`,
         its `simple_regret`, whether the run `stopped`, and `stopped_at`, which is infinite if not.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.identify(env, jb.policies.successive_rejects(), horizon=100, seeds=8)
         >>> print(result["stopped"].all().item())

@@ -61,7 +61,7 @@ def replay(
         By policy, sweep axes and seed: the mean reward of the rows kept as `value`, their number as
         `matched`, and the `standard_error` of that mean. All seeds share the log's noise.
 
-    Example:
+    Examples:
         >>> rows = pd.DataFrame({"action": ["a", "b"] * 100, "reward": [0, 1] * 100})
         >>> result = jb.replay(jb.files.read_log(rows), jb.policies.ts(), seeds=8)
         >>> print(result["value"].mean().item() > 0.9)

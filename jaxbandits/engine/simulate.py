@@ -59,7 +59,7 @@ def simulate(
         Cumulative `regret` (pseudo), `realized_regret` and `total_reward`, by policy, sweep axes,
         seed and t.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
         >>> dict(result["regret"].sizes)
@@ -76,7 +76,7 @@ def trace(env: Any, policy: Any, *, horizon: int, seed: int = 0) -> xr.Dataset:
 
     The result also has both regrets, the `total_reward`, and the `context` if there is one.
 
-    Example:
+    Examples:
         >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), jb.policies.oracle(), horizon=4)
         >>> run["action"].values.tolist()
         [2, 2, 2, 2]

@@ -38,7 +38,7 @@ def zipped(**arguments: Iterable[Any]) -> Zipped:
 
     An axis named after one of them has its values as labels. Otherwise a label lists them all.
 
-    Example:
+    Examples:
         >>> sizes = jb.zipped(n_arms=[100, 400], n_clusters=[10, 20])
         >>> jb.sweep(jb.envs.strong_dominance, n_arms=sizes).axes
         {'n_arms': [100, 400]}
@@ -64,7 +64,7 @@ def sweep(make: Callable[..., Any], /, **axes: Any) -> Sweep:
         axes: For each of its arguments a list of values, a dict from labels to values, or
             `jb.zipped` lists. A lone number or string is passed on as it is.
 
-    Example:
+    Examples:
         >>> jb.sweep(jb.policies.ucb1, scale=[0.5, 1, 2]).axes
         {'scale': [0.5, 1.0, 2.0]}
     """

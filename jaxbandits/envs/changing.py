@@ -102,7 +102,7 @@ def piecewise(
         means: A row for each segment, with a mean for each arm.
         changes: The first round, counted from 0, of each segment after the first.
 
-    Example:
+    Examples:
         >>> env = jb.envs.piecewise([[0.9, 0.1], [0.1, 0.9]], changes=[500])
     """
     _require_equal_rows(means)
@@ -127,7 +127,7 @@ def drifting(
     Means are reflected into [0, 1]. For one seed, all policies meet the same path. Regret is
     against the best arm of each round.
 
-    Example:
+    Examples:
         >>> env = jb.envs.drifting([0.4, 0.6], step=0.001)
     """
     first, step = _probabilities(means, 1), checks.number("step", step, 0, 1)

@@ -94,7 +94,7 @@ def custom(
 
     With `context`, a JAX function from a key to a vector, `means` is a function of that vector.
 
-    Example:
+    Examples:
         >>> def exponential(key, arm, mean):
         ...     return mean * jax.random.exponential(key)
         >>> env = jb.envs.custom([1.0, 1.5], exponential, reward_range=(0, np.inf))
@@ -138,7 +138,7 @@ def stateful(
         means: `means(state)` gives each arm's mean.
         step: `step(state, key, arm)` gives the next state and the reward.
 
-    Example:
+    Examples:
         >>> def wear(means, key, arm):
         ...     return means.at[arm].multiply(0.99), jb.random.uniform(key) < means[arm]
         >>> first = lambda key: jnp.array([0.9, 0.5])

@@ -79,7 +79,7 @@ def fixed(
 def bernoulli(means: ArrayLike, clusters: Any = None, *, names: Any = None) -> Environment:
     """Make arms that pay 1 with the given probabilities, and otherwise 0.
 
-    Example:
+    Examples:
         >>> jb.envs.bernoulli([0.3, 0.5, 0.6], clusters=["a", "b", "b"]).instance().clusters
         array([0, 1, 1], dtype=int32)
     """
@@ -94,7 +94,7 @@ def gaussian(
 ) -> Environment:
     """Make arms with normal rewards. `sd` is one number, or one for each arm.
 
-    Example:
+    Examples:
         >>> jb.envs.gaussian([10, 12], sd=[1, 5]).instance().means
         array([10., 12.])
     """
@@ -114,7 +114,7 @@ def histograms(
 
     Values default to 1, 2, ...
 
-    Example:
+    Examples:
         >>> jb.envs.histograms([[1, 0, 3], [0, 4, 0]]).instance().means
         array([2.5, 2. ])
     """
@@ -141,7 +141,7 @@ def latent(
 
     Policies know `rewards`, and never `probs`.
 
-    Example:
+    Examples:
         >>> jb.envs.latent([0.75, 0.25], [[4, 0], [2, 3]]).instance().means
         array([3.  , 2.25])
     """
@@ -167,7 +167,7 @@ def reward_matrix(rewards: ArrayLike, clusters: Any = None, *, names: Any = None
     It is a latent source whose points are the distinct rows: policies know which rows exist, but
     not how often. The columns of a DataFrame name the arms.
 
-    Example:
+    Examples:
         >>> jb.envs.reward_matrix(pd.DataFrame({"a": [5, 3], "b": [1, 4]})).instance().means
         array([4. , 2.5])
     """
@@ -189,7 +189,7 @@ def linear(
 
     The context x is standard normal, or a row of `contexts` drawn at random.
 
-    Example:
+    Examples:
         >>> jb.envs.linear([[1, 0], [0, 1], [-1, -1]], sd=0.1).instance().problem.context_dim
         2
     """
@@ -209,7 +209,7 @@ def classification(features: ArrayLike, labels: ArrayLike, clusters: Any = None)
 
     The arms are the distinct labels in sorted order. No intercept is added to the features.
 
-    Example:
+    Examples:
         >>> jb.envs.classification([[0.1], [0.9]], ["cat", "dog"]).instance().problem.n_arms
         2
     """

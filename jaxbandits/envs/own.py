@@ -145,7 +145,7 @@ def of(
         longest_delay: The longest `delay` of an outcome that still arrives. One with a longer
             delay is lost. Memory grows with it.
 
-    Example:
+    Examples:
         >>> class Tiring(jb.Arms):
         ...     def start(self, key):
         ...         return jnp.array([0.9, 0.7, 0.5])

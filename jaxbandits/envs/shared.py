@@ -123,7 +123,7 @@ def shared_linear(features: ArrayLike | Draw, theta: ArrayLike, *, sd: float = 1
     Policies see `features`: a row for each arm, or a JAX function from a key to such rows, which
     is called in each round.
 
-    Example:
+    Examples:
         >>> jb.envs.shared_linear([[1, 0], [1, 1]], theta=[0.5, 2]).instance().means
         array([0.5, 2.5])
     """
@@ -135,7 +135,7 @@ def shared_logistic(features: ArrayLike | Draw, theta: ArrayLike) -> Environment
 
     `features` is as in `shared_linear`.
 
-    Example:
+    Examples:
         >>> jb.envs.shared_logistic([[0.0], [1.0]], theta=[2]).instance().means.round(2)
         array([0.5 , 0.88])
     """
@@ -178,7 +178,7 @@ def with_features(env: Environment, features: ArrayLike | Draw) -> Environment:
 
     `features` is as in `shared_linear`.
 
-    Example:
+    Examples:
         >>> env = jb.envs.with_features(jb.envs.bernoulli([0.3, 0.6]), [[1, 0], [1, 1]])
         >>> env.instance().problem.feature_dim
         2
@@ -213,7 +213,7 @@ def wheel(radius: float) -> Environment:
     Arm 0 has the mean 1.2, and the others 1. Outside `radius`, the arm that owns the context's
     quadrant has 50: arms 1 to 4 own (+, +), (+, -), (-, +) and (-, -). The noise has the sd 0.01.
 
-    Example:
+    Examples:
         >>> jb.envs.wheel(radius=0.7).instance().problem.n_arms
         5
 

@@ -48,7 +48,7 @@ def reproduce(
         policies: More policies or sweeps of them, by name, to run and draw beside the paper's.
             They take no part in the agreement.
 
-    Example:
+    Examples:
         >>> panel = jb.reproduce("1b", seeds=4)
         1b ...
         >>> panel.result["policy"].values.tolist()

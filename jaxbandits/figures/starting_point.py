@@ -49,7 +49,7 @@ def panel(name: str, *, variant: str = "published") -> Setup:
         name: "1a" to "1f", "2a" to "2f" or "p1" to "p4".
         variant: "published" follows the replication's code, and "textbook" its formulas.
 
-    Example:
+    Examples:
         >>> paper = jb.panel("2a")
         >>> list(paper.policies), paper.horizon, paper.seeds
         (['TS', 'TSC', 'TSMax', 'UCB1', 'UCBC'], 3000, 100)

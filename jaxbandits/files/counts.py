@@ -50,7 +50,7 @@ def read_counts(
             the sum of the others, is left out without this.
         decimal: The decimal mark, "." or ",". By default, 1,000 and 1.000 are both a thousand.
 
-    Example:
+    Examples:
         >>> days = {"variant": [*"ABAB"], "visitors": [600, 300, 400, 200]}
         >>> jb.files.read_counts(pd.DataFrame(days | {"conversions": [30, 25, 20, 15]}))
              pulls  successes

@@ -41,7 +41,7 @@ def rollout(
         `context`, and the running totals `regret`, `realized_regret`, `best_pulls` and
         `total_reward`.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> state, steps = jb.rollout(jb.policies.ts(), env.instance(0), 0, horizon=100)
         >>> steps.action.shape

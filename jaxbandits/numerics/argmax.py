@@ -50,7 +50,7 @@ def argmax(key: PRNGKeyArray, scores: ArrayLike, available: ArrayLike = True) ->
         scores: One number for each arm.
         available: A flag for each arm, such as `obs.available`.
 
-    Example:
+    Examples:
         >>> scores, available = jnp.array([0.9, 0.2, 0.7]), jnp.array([False, True, True])
         >>> int(jb.random.argmax(jax.random.key(0), scores, available))
         2

@@ -24,7 +24,7 @@ def uniform(key: PRNGKeyArray, shape: Sequence[int] = ()) -> Array:
         key: A JAX key.
         shape: The shape of the result. By default it is one number.
 
-    Example:
+    Examples:
         >>> draws = jb.random.uniform(jax.random.key(0), (10_000,))
         >>> round(float(draws.mean()), 1)
         0.5
@@ -41,7 +41,7 @@ def normal(key: PRNGKeyArray, shape: Sequence[int] = ()) -> Array:
         key: A JAX key.
         shape: The shape of the result. By default it is one number.
 
-    Example:
+    Examples:
         >>> draws = jb.random.normal(jax.random.key(0), (10_000,))
         >>> round(float(draws.std()), 1)
         1.0
@@ -61,7 +61,7 @@ def beta(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool = Tru
         b: The second shape, which is broadcast against `a`.
         below_one: False leaves out the work that shapes below 1 need. They then give NaN.
 
-    Example:
+    Examples:
         >>> draws = jb.random.beta(jax.random.key(0), jnp.full(10_000, 3), 7)
         >>> round(float(draws.mean()), 1)
         0.3
@@ -80,7 +80,7 @@ def beta_logit(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool
         b: The second shape, which is broadcast against `a`.
         below_one: False leaves out the work that shapes below 1 need. They then give NaN.
 
-    Example:
+    Examples:
         >>> wins, losses = jnp.array([10, 900, 500]), jnp.array([990, 100, 500])
         >>> int(jb.random.beta_logit(jax.random.key(0), 1 + wins, 1 + losses).argmax())
         1

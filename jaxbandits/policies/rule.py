@@ -80,7 +80,7 @@ class Rule(Structured):
     Write `score` for a single node, in scalars. Counts and reward sums are kept for you; for
     anything more, add `start` and `learn`.
 
-    Example:
+    Examples:
         >>> class Optimist(jb.Rule):
         ...     bonus: float = 1.0
         ...     def score(self, node, key, turn):

@@ -24,7 +24,7 @@ def cache_programs(folder: PathLike | None = None) -> None:
         folder: By default `~/.cache/jaxbandits`, or the cache that JAX was already given, whose
             size is then left as it was set. Whoever can write to it can run code as you.
 
-    Example:
+    Examples:
         >>> jb.cache_programs("programs")
     """
     settings = jax.config.values

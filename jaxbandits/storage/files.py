@@ -71,7 +71,7 @@ def save(result: xr.Dataset, path: PathLike) -> None:
         result: What `simulate`, `identify` or `replay` gave, or any part of it.
         path: The file. Its folder is made if need be, and a failed write leaves an old file whole.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
         >>> jb.save(result, "results/ts.nc")
@@ -92,7 +92,7 @@ def save(result: xr.Dataset, path: PathLike) -> None:
 def load(path: PathLike) -> xr.Dataset:
     """Read a result that `save` wrote, in this release or an earlier one.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> result = jb.simulate(env, jb.policies.ts(), horizon=100, seeds=8)
         >>> jb.save(result, "ts.nc")

@@ -40,7 +40,7 @@ def check_env(env: Environment, *, horizon: int = 1000) -> None:
     come from the key. `jb.envs.of` has already explained any wrong shape. The runs make 200,000
     pulls in all, which shows a bias of about 0.01 on a few Bernoulli arms.
 
-    Example:
+    Examples:
         >>> jb.testing.check_env(jb.envs.bernoulli([0.3, 0.5, 0.6]))
     """
     if not isinstance(env, Environment):

@@ -28,7 +28,7 @@ def check_policy(policy: Any, env: Environment | None = None, *, horizon: int = 
             policy that is written for one problem, as a network is.
         horizon: The rounds of each run on `env`.
 
-    Example:
+    Examples:
         >>> def step(state, key, obs):
         ...     return state, obs.round
         >>> try:

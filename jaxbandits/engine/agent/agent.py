@@ -43,7 +43,7 @@ class Agent:
         max_open: The most decisions that may be open. `select` refuses one more.
         max_log: The most rows that `log` keeps. With 0, no probabilities are worked out for it.
 
-    Example:
+    Examples:
         >>> agent = jb.Agent(jb.policies.ts(), ["red", "green", "blue"])
         >>> agent.select(id="ann", available=["green"])
         'green'
@@ -253,7 +253,7 @@ class Agent:
             arms: The names that you expect. A file with others is refused.
             edited: Accept a change to your own code, if the state still fits.
 
-        Example:
+        Examples:
             >>> jb.Agent(jb.policies.ts(), ["red", "green", "blue"]).save("colours.agent")
             >>> agent = jb.Agent.load("colours.agent", jb.policies.ts())
             >>> agent.probabilities().round(2).to_dict()

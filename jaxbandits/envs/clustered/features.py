@@ -16,7 +16,7 @@ def clusters_from_features(
     Features are used as given, so scale them first. A group with at most `n_clusters` distinct
     rows splits into those.
 
-    Example:
+    Examples:
         >>> labels = jb.envs.clusters_from_features([0.1, 0.2, 5.0, 5.1], 2)[:, 0]
         >>> bool(labels[0] == labels[1] != labels[2])
         True

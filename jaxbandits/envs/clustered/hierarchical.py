@@ -49,7 +49,7 @@ def hierarchical(
             the number of arms in a smallest cluster.
         spreads: One for the root, and one for each entry of `branching`.
 
-    Example:
+    Examples:
         >>> jb.envs.hierarchical((2, 3), spreads=(1, 1, 0.3)).instance().clusters
         array([0, 0, 0, 1, 1, 1], dtype=int32)
     """

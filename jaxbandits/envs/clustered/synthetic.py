@@ -139,7 +139,7 @@ def strong_dominance(
     the other clusters uniformly, with means in U(0.5 - width - gap, 0.6 - width - gap). In every
     cluster one arm is at the top of its range and, if there are two, one is at the bottom.
 
-    Example:
+    Examples:
         >>> float(jb.envs.strong_dominance(gap=0.2).instance().means.max())
         0.6
     """
@@ -163,7 +163,7 @@ def sorted_tree(n_arms: int, levels: int) -> Environment:
 
     The better half takes the odd arm, and a single arm is not split. With 0 levels it is flat.
 
-    Example:
+    Examples:
         >>> np.bincount(jb.envs.sorted_tree(8, levels=2).instance().clusters)
         array([4, 4])
     """
@@ -175,7 +175,7 @@ def sine_kmeans(n_arms: int, n_clusters: int, levels: int = 1) -> Environment:
 
     k-means clusters x, and again inside each cluster, `levels` deep.
 
-    Example:
+    Examples:
         >>> jb.envs.sine_kmeans(100, 10).instance().means.shape
         (100,)
     """
@@ -189,7 +189,7 @@ def linear_clusters(n_arms: int, n_clusters: int, spread: float, dim: int = 5) -
 
     Arms join clusters uniformly. The reward is uniform between 0 and 2xᵀθ, which may be negative.
 
-    Example:
+    Examples:
         >>> jb.envs.linear_clusters(40, 4, spread=0.5).instance().problem.context_dim
         5
     """

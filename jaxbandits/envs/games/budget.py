@@ -98,7 +98,7 @@ def budgeted(env: Environment, costs: ArrayLike, budget: float) -> Environment:
     Args:
         costs: The chance that a pull costs 1, one for all arms or one for each.
 
-    Example:
+    Examples:
         >>> env = jb.envs.budgeted(jb.envs.bernoulli([0.2, 0.5, 0.8]), [0.2, 0.4, 0.9], 2000)
 
     Xia, Li, Qin, Yu and Liu (2015).

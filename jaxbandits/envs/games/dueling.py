@@ -104,7 +104,7 @@ def duels(preferences: ArrayLike, *, names: Any = None) -> Environment:
     The side that wins is paid 1, and the other 0. An arm may meet itself. The columns of a
     DataFrame name the arms.
 
-    Example:
+    Examples:
         >>> env = jb.envs.duels([[0.5, 0.7], [0.3, 0.5]], names=["new", "old"])
 
     Yue and Joachims (2011).

@@ -72,7 +72,7 @@ def sequence(rewards: ArrayLike, clusters: Any = None, *, names: Any = None) -> 
     Policies are told that rewards lie in [0, 1] if they do, and else the table's own range. The
     columns of a DataFrame name the arms.
 
-    Example:
+    Examples:
         >>> env = jb.envs.sequence([[1, 0], [0, 1], [0, 1], [1, 0]])
         >>> jb.trace(env, jb.policies.oracle(), horizon=4)["regret"].values.tolist()
         [0.0, -1.0, -1.0, -2.0]

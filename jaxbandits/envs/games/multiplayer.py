@@ -151,7 +151,7 @@ def players(env: Environment, count: int) -> Environment:
     `collisions`, to which each player who collides adds 1. A metric gets the players' states along
     a first axis.
 
-    Example:
+    Examples:
         >>> jb.envs.players(jb.envs.bernoulli([0.3, 0.5, 0.6]), 2).instance().problem.players
         2
 

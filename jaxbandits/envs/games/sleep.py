@@ -65,7 +65,7 @@ def sleeping(env: Environment, awake: ArrayLike) -> Environment:
     Args:
         awake: The chance of being awake, one for all arms or one for each.
 
-    Example:
+    Examples:
         >>> env = jb.envs.sleeping(jb.envs.bernoulli([0.3, 0.5, 0.6]), [1, 0.5, 0.1])
     """
     require_usual_game(env, "sleeping", "players")

@@ -105,7 +105,7 @@ def delayed(
             result is rounded down.
         longest: An outcome with a longer delay is lost. Memory grows with it. A function needs it.
 
-    Example:
+    Examples:
         >>> arms = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> env = jb.envs.delayed(arms, 50)
         >>> env = jb.envs.delayed(arms, [0, 10, 100])

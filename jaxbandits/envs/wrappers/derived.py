@@ -99,7 +99,7 @@ def generated(make: Callable[[np.random.Generator], Environment]) -> Environment
         make: A function from the seed's NumPy generator to an environment. All that it returns
             must have the same kind and size.
 
-    Example:
+    Examples:
         >>> env = jb.envs.generated(lambda rng: jb.envs.bernoulli(rng.beta(2, 5, size=20)))
         >>> bool((env.instance(0).means != env.instance(1).means).all())
         True
@@ -120,7 +120,7 @@ def scrambled(env: Environment, share: float) -> Environment:
 
     Clusters keep their sizes, so a picked arm may land where it was.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.1, 0.2, 0.8, 0.9], ["low", "low", "high", "high"])
         >>> np.bincount(jb.envs.scrambled(env, 0.5).instance().clusters).tolist()
         [2, 2]

@@ -64,7 +64,7 @@ def batched(env: Environment, size: int) -> Environment:
 
     In round t it knows the outcomes of the rounds before t - (t mod `size`), less any delay.
 
-    Example:
+    Examples:
         >>> daily = jb.envs.batched(jb.envs.bernoulli([0.05, 0.06]), 10_000)
     """
     require_environment(env)

@@ -197,7 +197,7 @@ def slate(env: Environment, size: int) -> Environment:
 
     Regret is the sum of the best `size` means, less that of the arms shown.
 
-    Example:
+    Examples:
         >>> jb.envs.slate(jb.envs.bernoulli([0.3, 0.5, 0.6]), 2).instance().problem.places
         2
     """
@@ -211,7 +211,7 @@ def cascade(env: Environment, size: int) -> Environment:
     An arm's mean in `env` is the chance of a click. The arms after it are not seen. Regret is the
     best list's chance of a click, less that of the list shown.
 
-    Example:
+    Examples:
         >>> env = jb.envs.cascade(jb.envs.bernoulli([0.2, 0.2, 0.05, 0.05]), 2)
 
     Kveton, Szepesvári, Wen and Ashkan (2015).

@@ -47,7 +47,7 @@ def read_arms(
         totals: Whether a row that looks like a total is one, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
 
-    Example:
+    Examples:
         >>> books = {"name": ["a", "b", "c"], "mean": [0.5, 0.25, 1], "genre": ["x", "x", "y"]}
         >>> jb.files.read_arms(pd.DataFrame(books)).instance().clusters.tolist()
         [0, 0, 1]

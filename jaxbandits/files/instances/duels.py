@@ -19,7 +19,7 @@ def read_duels(file: PathLike, *, decimal: str | None = None) -> Environment:
     Args:
         decimal: The decimal mark, "." or ",".
 
-    Example:
+    Examples:
         >>> wins = pd.DataFrame([[0.5, 0.7], [0.3, 0.5]], ["old", "new"], ["old", "new"])
         >>> wins.to_csv("wins.csv")
         >>> jb.files.read_duels("wins.csv").instance().problem.n_arms

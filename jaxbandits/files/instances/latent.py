@@ -21,7 +21,7 @@ def read_latent(
         totals: Whether a line that adds up the arms is a total, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
 
-    Example:
+    Examples:
         >>> with open("source.txt", "w") as file:
         ...     print("0.25 0.75", "1 2", "3 0", sep="\\n", file=file)
         >>> jb.files.read_latent("source.txt").instance().means.tolist()

@@ -40,7 +40,7 @@ def read_reward_matrix(
         totals: Whether a row or column that looks like a total is one, and is left out.
         decimal: The decimal mark, "." or ",". The other one may then mark thousands.
 
-    Example:
+    Examples:
         >>> pd.DataFrame({"tea": [1, 4], "rum": [3, 1]}).to_csv("ratings.csv", index=False)
         >>> jb.files.read_reward_matrix("ratings.csv").instance().means.tolist()
         [2.5, 2.0]
@@ -64,7 +64,7 @@ def read_sequence(
     A first column of rounds or dates must be in order, and is left out. The arguments are those
     of `read_reward_matrix`.
 
-    Example:
+    Examples:
         >>> days = pd.DataFrame({"day": [1, 2, 3], "tea": [1, 0, 0], "rum": [0, 1, 1]})
         >>> days.to_csv("days.csv", index=False)
         >>> jb.files.read_sequence("days.csv").instance().problem.n_arms

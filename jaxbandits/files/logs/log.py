@@ -51,7 +51,7 @@ def read_log(
             One column names the arm: for numbered arms, that titled as `action`, or the first.
             The others are features, with text as in `context`. An array follows `Log.arms`.
 
-    Example:
+    Examples:
         >>> rows = pd.DataFrame({"action": ["b", "a"], "reward": [1, 0], "os": ["mac", "win"]})
         >>> log = jb.files.read_log(rows, context=["os"])
         >>> log.arms, log.action.tolist(), log.context_names

@@ -185,7 +185,7 @@ def corral(policies: Sequence[Any], *, rate: float | None = None) -> Policy:
         policies: A list of policies. Any of them may be a sweep.
         rate: The first η, by default √(M / T).
 
-    Example:
+    Examples:
         >>> policy = jb.policies.corral([jb.policies.ts(), jb.policies.ucb1()])
         >>> len(policy.members)
         2

@@ -100,7 +100,7 @@ def tsallis_inf() -> Policy:
     1 - r over the probability that it had, and x makes the probabilities add up to 1. Rewards are
     rescaled to [0, 1], and t - 1 outcomes have arrived. A metric is shown L.
 
-    Example:
+    Examples:
         >>> env = jb.envs.bernoulli([0.3, 0.5, 0.6])
         >>> jb.Agent(jb.policies.tsallis_inf(), env, horizon=100).select() in (0, 1, 2)
         True

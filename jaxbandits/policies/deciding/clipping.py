@@ -140,7 +140,7 @@ def clipped(policy: Any, *, floor: float) -> Policy:
     `policy` learns from that arm as if it had chosen it. Flat Exp3 weighs its reward by the clipped
     probability.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.clipped(jb.policies.ts(), floor=0.05)
     """
     if (inner := wrappable(policy, "clipped")).names_an_arm():

@@ -260,7 +260,7 @@ def stopping(policy: Any, *, delta: float, normal: bool = False) -> Policy:
         normal: Say that the unbounded rewards of an environment of your own are normal. Without
             it they are refused, since skewed ones break the rule.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.stopping(jb.policies.top_two_ts(), delta=0.05)
 
     Garivier and Kaufmann (2016).
@@ -278,7 +278,7 @@ def track_and_stop(*, delta: float, normal: bool = False) -> Policy:
     The least pulled arm goes first while it has no pulls, or at most √t - K/2. The shares are
     found afresh in each round, to about 1e-4. The arguments are those of `stopping`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.track_and_stop(delta=0.05)
 
     Garivier and Kaufmann (2016), with D-tracking.
@@ -292,7 +292,7 @@ def top_two_ts(*, beta: float = 0.5) -> Policy:
     That takes ever longer, so after 16 redraws the challenger is the arm against which the winner
     has the least evidence, as `stopping` measures it. It has no stopping rule of its own.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.top_two_ts(beta=0.5)
 
     Russo (2016).

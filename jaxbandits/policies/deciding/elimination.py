@@ -142,7 +142,7 @@ def successive_rejects() -> Policy:
     Phase k brings each remaining arm to ⌈(T - K) / (L (K + 1 - k))⌉ pulls, where
     L = 1/2 + 1/2 + 1/3 + ... + 1/K.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.successive_rejects()
 
     Audibert, Bubeck and Munos (2010).
@@ -155,7 +155,7 @@ def sequential_halving() -> Policy:
 
     The phases share the budget equally, and each is judged by its own rewards alone.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.sequential_halving()
 
     Karnin, Koren and Somekh (2013).

@@ -80,7 +80,7 @@ def bayes_optimal(*, prior: Any = (1, 1)) -> Policy:
     Args:
         prior: The (a, b) of the Beta priors. Each part is one number, or one for each arm.
 
-    Example:
+    Examples:
         >>> env, policy = jb.envs.bernoulli([0.3, 0.5]), jb.policies.bayes_optimal()
         >>> jb.Agent(policy, env, horizon=60).select() in (0, 1)
         True

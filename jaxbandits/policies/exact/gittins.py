@@ -76,7 +76,7 @@ def gittins(*, discount: float, prior: Any = (1, 1)) -> Rule:
             takes two seconds at 0.99, and twenty at 0.999.
         prior: The (a, b) of every arm's Beta prior.
 
-    Example:
+    Examples:
         >>> jb.policies.gittins(discount=0.9)
         Gittins(discount=0.9, prior=(1.0, 1.0))
 

@@ -64,7 +64,7 @@ def budgeted_ts() -> Policy:
 
     Both priors are uniform. Rewards and costs must lie in [0, 1].
 
-    Example:
+    Examples:
         >>> policy = jb.policies.budgeted_ts()
 
     Xia, Li, Qin, Yu and Liu (2015).

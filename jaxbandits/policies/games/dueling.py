@@ -148,7 +148,7 @@ def rucb(*, alpha: float = 0.51) -> Policy:
     uniform among those whose u are all at least 1/2, or among all if there is none. The second has
     the highest u against it.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.rucb(alpha=1)
 
     Zoghi, Whiteson, Munos and de Rijke (2014).
@@ -165,7 +165,7 @@ def rmed() -> Policy:
     turns. Each meets the leader, if that beats or ties it or no arm does, and else its worst
     opponent.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.rmed()
 
     Komiyama, Honda, Kashima and Nakagawa (2015).

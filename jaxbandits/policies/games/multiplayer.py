@@ -165,7 +165,7 @@ def selfish(rule: Policy) -> Policy:
 
     A collision is to it a reward of 0, so it need not know of the others.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.selfish(jb.policies.kl_ucb())
 
     Besson and Kaufmann (2018).
@@ -179,7 +179,7 @@ def rho_rand(rule: Rule) -> Policy:
 
     `rule` ranks the arms, and learns from each arm's draw, collision or not.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.rho_rand(jb.policies.kl_ucb())
 
     As described by Besson and Kaufmann (2018).
@@ -195,7 +195,7 @@ def mc_top_m(rule: Rule) -> Policy:
     is no longer seated. After a collision while not seated, it takes any of its best M. Otherwise
     it stays, and is seated. `rule` scores the arms, and learns from each draw, collision or not.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.mc_top_m(jb.policies.kl_ucb())
 
     Besson and Kaufmann (2018).

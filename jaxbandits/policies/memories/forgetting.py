@@ -248,7 +248,7 @@ def discounted(rule: Any, *, gamma: float) -> Any:
 
     Given a rule it returns a rule, and given a descent, such as `tsc()`, a descent.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.discounted(jb.policies.tsc(), gamma=0.99)
     """
     if isinstance(gamma := checks.number("gamma", gamma), float):
@@ -272,7 +272,7 @@ def windowed(rule: Any, *, size: int) -> Any:
 
     Given a rule it returns a rule, and given a descent, such as `tsc()`, a descent.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.windowed(jb.policies.kl_ucb(), size=200)
     """
     size = checks.integer("the window's size", size, high=_MOST_SIZE)

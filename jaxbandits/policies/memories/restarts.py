@@ -165,7 +165,7 @@ def restarting(
         epsilon: By default 0.1.
         threshold: By default ln T.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.restarting(jb.policies.ts(), detector="cusum", local=False)
 
     GLR: Besson (2019), chapter 6. CUSUM: Liu, Lee and Shroff (2018).
@@ -192,7 +192,7 @@ def glr_kl_ucb(
 ) -> Rule:
     """Make GLR-klUCB, which is `kl_ucb` inside `restarting`, with the GLR detector.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.glr_kl_ucb(delta=0.01)
 
     After Besson (2019), chapter 6, which has 3 m^1.5 in the threshold, c = 3 in the index, and

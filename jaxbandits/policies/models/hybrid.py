@@ -106,7 +106,7 @@ def hybrid_lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Policy:
         alpha: More explores more.
         ridge: The penalty on the squared weights, both own and shared.
 
-    Example:
+    Examples:
         >>> jb.policies.hybrid_lin_ucb(alpha=1)
         HybridLinUCB(alpha=1.0, ridge=1.0)
 

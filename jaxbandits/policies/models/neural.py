@@ -160,7 +160,7 @@ def neural_greedy(
         batch_size: The outcomes in a step, drawn from the buffer with replacement.
         buffer_size: How many of the latest outcomes are kept.
 
-    Example:
+    Examples:
         >>> import equinox as eqx
         >>> policy = jb.policies.neural_greedy(lambda key: eqx.nn.MLP(2, 5, 32, 2, key=key))
     """
@@ -191,7 +191,7 @@ def neural_linear(
         hidden: `hidden(model, x)` gives that layer, as a vector. By default it is what the model
             hands to the last `eqx.nn.Linear` that it calls.
 
-    Example:
+    Examples:
         >>> import equinox as eqx
         >>> policy = jb.policies.neural_linear(lambda key: eqx.nn.MLP(2, 5, 32, 2, key=key), v=0.5)
 

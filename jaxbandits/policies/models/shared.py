@@ -144,7 +144,7 @@ def shared_lin_ts(*, v: float = 1, ridge: float = 1) -> Policy:
 
     Over the features x of the arms played, B = ridge I + Σ x xᵀ and μ = B⁻¹ Σ r x.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.shared_lin_ts(v=0.5, ridge=0.1)
 
     Agrawal and Goyal (2013).
@@ -155,7 +155,7 @@ def shared_lin_ts(*, v: float = 1, ridge: float = 1) -> Policy:
 def shared_lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Policy:
     """Score each arm by xᵀμ + alpha sqrt(xᵀB⁻¹x), with the B and μ of `shared_lin_ts`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.shared_lin_ucb(alpha=1)
     """
     return SharedLinUCB(checks.positive("ridge", ridge), checks.number("alpha", alpha, low=0))
@@ -169,7 +169,7 @@ def oful(*, delta: float = 0.05, sd: float = 1, norm: float = 1, ridge: float = 
     With probability 1 - `delta` every bound holds in every round, if the noise is sub-Gaussian
     with the scale `sd` and the length of θ is at most `norm`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.oful(delta=0.01, sd=0.5, norm=2)
 
     Abbasi-Yadkori, Pál and Szepesvári (2011).
@@ -188,7 +188,7 @@ def logistic_ts(*, v: float = 1, ridge: float = 1) -> Policy:
     N(μ, B⁻¹) starts as N(0, I / ridge). Each reward moves μ to the mode of that normal times the
     reward's likelihood, and adds p (1 - p) x xᵀ to B, with p the probability at the mode.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.logistic_ts(ridge=0.5)
 
     The online Laplace approximation of Chapelle and Li (2011), with a full B for their diagonal.

@@ -94,7 +94,7 @@ def square_cb(*, gamma: float | None = None, ridge: float = 1) -> Policy:
             Vowpal Wabbit, which suits rewards of about unit size.
         ridge: The penalty on the squared weights.
 
-    Example:
+    Examples:
         >>> jb.policies.square_cb(gamma=100)
         SquareCB(gamma=100.0, ridge=1.0)
 

@@ -95,7 +95,7 @@ def hierarchical_ts(*, spreads: Sequence[float], mean: float = 0, sd: float = 1)
         spreads: One for the root, one for each level of clusters, and one for the arms, which an
             arm takes even if it is nearer the root than others.
 
-    Example:
+    Examples:
         >>> env = jb.envs.hierarchical((2, 3), spreads=(1, 1, 0.3))
         >>> policy = jb.policies.hierarchical_ts(spreads=(1, 1, 0.3))
         >>> jb.trace(env, policy, horizon=100)["action"].size

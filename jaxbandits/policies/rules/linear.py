@@ -80,7 +80,7 @@ class LinUCB(LinearRule):
 def lin_ts(*, v: float = 1, ridge: float = 1) -> Rule:
     """Draw N(xᵀμ, v² xᵀB⁻¹x) for each arm, from its own ridge regression.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.lin_ts(v=0.5)
 
     Agrawal and Goyal (2013).
@@ -91,7 +91,7 @@ def lin_ts(*, v: float = 1, ridge: float = 1) -> Rule:
 def lin_tsc(*, v: float = 1, ridge: float = 1) -> Policy:
     """Play `lin_ts` over the top-level clusters, and then over the arms of the winner.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.lin_tsc(v=0.5)
 
     Carlsson, Dubhashi and Johansson (2021).
@@ -102,7 +102,7 @@ def lin_tsc(*, v: float = 1, ridge: float = 1) -> Policy:
 def lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Rule:
     """Score each arm by xᵀμ + alpha sqrt(xᵀB⁻¹x), from its own ridge regression.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.lin_ucb(alpha=1)
 
     Li, Chu, Langford and Schapire (2010).
@@ -113,7 +113,7 @@ def lin_ucb(*, alpha: float = 2, ridge: float = 1) -> Rule:
 def lin_ucbc(*, alpha: float = 2, ridge: float = 1) -> Policy:
     """Play `lin_ucb` over the top-level clusters, and then over the arms of the winner.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.lin_ucbc(alpha=1)
 
     Bouneffouf et al. (2019), as described by De Luisa (2022).

@@ -58,7 +58,7 @@ def perturbed_history(*, a: float = 1.1) -> Rule:
     Args:
         a: More explores more. At 0 the policy is greedy.
 
-    Example:
+    Examples:
         >>> jb.policies.perturbed_history(a=2.1)
         PerturbedHistory(a=2.1)
 

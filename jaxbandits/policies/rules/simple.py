@@ -99,7 +99,7 @@ class ExploreThenCommit(Rule):
 def uniform() -> Rule:
     """Play an available arm uniformly at random. On a tree, pick a child uniformly.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.uniform()
     """
     return Uniform()
@@ -108,7 +108,7 @@ def uniform() -> Rule:
 def oracle() -> Policy:
     """Play an arm with the best mean. This is the one policy that is given the true means.
 
-    Example:
+    Examples:
         >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), jb.policies.oracle(), horizon=100)
         >>> float(run["regret"][-1])
         0.0
@@ -121,7 +121,7 @@ def epsilon_greedy(*, epsilon: float | Schedule = 0.1) -> Rule:
 
     `epsilon` may be a function of the rounds played, such as an optax schedule.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.epsilon_greedy(epsilon=lambda t: 10 / (t + 10))
 
     Sutton and Barto (2018), section 2.2.
@@ -135,7 +135,7 @@ def explore_then_commit(*, pulls: int = 20) -> Rule:
     With late feedback, a slate or arms that sleep, it goes by each arm's first `pulls` rewards, and
     arms that tie on those share the later rounds.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.explore_then_commit(pulls=50)
 
     Lattimore and Szepesvári (2020), chapter 6.

@@ -187,7 +187,7 @@ def exp3(*, gamma: float | None = None) -> Rule:
 
     Rewards are rescaled to [0, 1]. `gamma` defaults to min(1, sqrt(K ln K / ((e - 1) T))).
 
-    Example:
+    Examples:
         >>> policy = jb.policies.exp3(gamma=0.1)
 
     Auer, Cesa-Bianchi, Freund and Schapire (2002).
@@ -200,7 +200,7 @@ def exp3_s(*, gamma: float | None = None, alpha: float | None = None) -> Rule:
 
     `gamma` defaults to min(1, sqrt(K ln(K T) / T)), and `alpha` to 1 / T.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.exp3_s(gamma=0.1, alpha=0.001)
 
     Auer, Cesa-Bianchi, Freund and Schapire (2002).
@@ -216,7 +216,7 @@ def gradient_bandit(*, optimizer: Any = None) -> Rule:
 
     `optimizer` is any optax optimiser, by default `optax.sgd(0.1)`.
 
-    Example:
+    Examples:
         >>> import optax
         >>> policy = jb.policies.gradient_bandit(optimizer=optax.adam(0.05))
 

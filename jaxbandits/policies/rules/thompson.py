@@ -122,7 +122,7 @@ def ts(*, prior: Prior = (1, 1), exact: bool = False) -> Rule:
     Each of a and b is one number, or one for each arm. A cluster's is then the mean of its arms'.
     `exact=True` draws by rejection, which is far slower than the default polynomial.
 
-    Example:
+    Examples:
         >>> rare_clicks = jb.policies.ts(prior=(1, 20))
         >>> hunch = jb.policies.ts(prior=([1, 1, 5], 1))
 
@@ -135,7 +135,7 @@ def ts(*, prior: Prior = (1, 1), exact: bool = False) -> Rule:
 def tsc(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
     """Play Thompson sampling over the top-level clusters, and then over the arms of the winner.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.tsc()
 
     Carlsson, Dubhashi and Johansson (2021).
@@ -146,7 +146,7 @@ def tsc(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
 def hts(*, prior: Prior = (1, 1), exact: bool = False, levels: int | None = None) -> Policy:
     """Play hierarchical Thompson sampling, with one choice on each level or on the top `levels`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.hts(levels=2)
 
     Carlsson, Dubhashi and Johansson (2021).
@@ -157,7 +157,7 @@ def hts(*, prior: Prior = (1, 1), exact: bool = False, levels: int | None = None
 def tsmax(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
     """Play as `tsc` does, but let a cluster draw as its arm with the best posterior mean.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.tsmax()
 
     Zhao et al. (2019), as described by De Luisa (2022).
@@ -170,7 +170,7 @@ def tsmax(*, prior: Prior = (1, 1), exact: bool = False) -> Policy:
 def bayes_ucb(*, prior: Prior = (1, 1)) -> Rule:
     """Score by the 1 - 1/t quantile of each Beta posterior in round t, and its median at first.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.bayes_ucb(prior=(0.5, 0.5))
 
     Kaufmann, Cappé and Garivier (2012), with c = 0.
@@ -188,7 +188,7 @@ def gaussian_ts(*, variance: float | None = None, prior: Prior | None = None) ->
         prior: A pair (mean, variance), each one number or one for each arm. Then there is no
             opening sweep, and each draw is from the posterior for normal rewards of `variance`.
 
-    Example:
+    Examples:
         >>> hunch = jb.policies.gaussian_ts(variance=1, prior=([0, 0, 0.5], 0.25))
 
     Agrawal and Goyal (2013).

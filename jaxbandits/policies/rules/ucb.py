@@ -144,7 +144,7 @@ def ucb1(*, scale: float | None = None) -> Rule:
 
     `scale` defaults to the width of the reward range.
 
-    Example:
+    Examples:
         >>> jb.sweep(jb.policies.ucb1, scale=[0.5, 1]).axes
         {'scale': [0.5, 1.0]}
 
@@ -156,7 +156,7 @@ def ucb1(*, scale: float | None = None) -> Rule:
 def uct(*, scale: float | None = None, levels: int | None = None) -> Policy:
     """Play `ucb1` on each level of the tree, or its top `levels`, with the parent's count as t.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.uct(scale=0.5)
 
     Kocsis and Szepesvári (2006).
@@ -170,7 +170,7 @@ def ucbc(*, scale: float | None = None, summary: Literal["max", "mean", "pmax"] 
     A cluster's bonus uses its own count. Its mean is that of its best played arm ("max"), of all
     its pulls ("mean"), or the expected maximum of its arms' Beta(1 + s, 1 + n - s) ("pmax").
 
-    Example:
+    Examples:
         >>> policy = jb.policies.ucbc(summary="mean")
 
     Pandey, Chakrabarti and Agarwal (2007), as described by De Luisa (2022).
@@ -183,7 +183,7 @@ def ucbc(*, scale: float | None = None, summary: Literal["max", "mean", "pmax"] 
 def moss(*, scale: float | None = None) -> Rule:
     """Score each arm by s/n + scale sqrt(max(0, ln(T / (K n))) / n), for K arms and T rounds.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.moss()
 
     Audibert and Bubeck (2009).
@@ -194,7 +194,7 @@ def moss(*, scale: float | None = None) -> Rule:
 def kl_ucb(*, c: float = 0) -> Rule:
     """Score by the largest q with n KL(s/n, q) <= ln t + c ln ln t, on rewards rescaled to [0, 1].
 
-    Example:
+    Examples:
         >>> policy = jb.policies.kl_ucb(c=3)
 
     Garivier and Cappé (2011).
@@ -205,7 +205,7 @@ def kl_ucb(*, c: float = 0) -> Rule:
 def imed() -> Rule:
     """Play the arm with the least n KL(s/n, best mean) + ln n, on rewards rescaled to [0, 1].
 
-    Example:
+    Examples:
         >>> policy = jb.policies.imed()
 
     Honda and Takemura (2015), with the Bernoulli divergence.

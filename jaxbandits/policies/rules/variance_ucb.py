@@ -68,7 +68,7 @@ def ucb_v(*, scale: float | None = None) -> Rule:
 
     `scale` defaults to the width of the reward range.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.ucb_v(scale=0.5)
 
     Audibert, Munos and Szepesvári (2009).
@@ -81,7 +81,7 @@ def ucb_tuned() -> Rule:
 
     V is the mean squared deviation.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.ucb_tuned()
 
     Auer, Cesa-Bianchi and Fischer (2002).

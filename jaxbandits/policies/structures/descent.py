@@ -40,7 +40,7 @@ def descend(
         greedy: If true, each level chooses one cluster. If false, none is chosen: the rule's
             `pass_down` goes through every cluster, and then all arms compete.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.descend(jb.policies.ts(), clusters=["low", "high", "high"])
         >>> jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), policy, horizon=100)["action"].size
         100

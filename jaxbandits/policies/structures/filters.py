@@ -227,7 +227,7 @@ def pseudo_reward_filter(
             default it is max{g_l(x) : g_k(x) = r}, from the environment's table.
         values: The rewards that can occur, by default 0, 1, 2, ...
 
-    Example:
+    Examples:
         >>> policy = jb.policies.pseudo_reward_filter(jb.policies.kl_ucb(), reference="multiple")
 
     Gupta, Joshi and Yağan (2020); Gupta, Chaudhari, Joshi and Yağan (2021).
@@ -246,7 +246,7 @@ def pseudo_distribution_filter(
     split in equal parts ("uniform") or by their present mass ("weighted"). The likely points are
     the fewest that hold more than 1 - `epsilon` of the mass.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.pseudo_distribution_filter(jb.policies.kl_ucb(), epsilon=0.2)
 
     Juneja, Gaharwar, Varshney and Moharir (2020).
@@ -275,7 +275,7 @@ def c_ucb(
 ) -> Policy:
     """Make C-UCB, which is `ucb1` inside `pseudo_reward_filter`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.c_ucb(scale=3)
     """
     rule = ucb1(scale=scale)
@@ -293,7 +293,7 @@ def c_ts(
 ) -> Policy:
     """Make C-TS, which is `gaussian_ts` inside `pseudo_reward_filter`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.c_ts(variance=4)
     """
     rule = gaussian_ts(variance=variance)
@@ -307,7 +307,7 @@ def u_cucb(
 ) -> Policy:
     """Make U-CUCB, which is `ucb1` inside `pseudo_distribution_filter`.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.u_cucb(epsilon=0.35)
     """
     return pseudo_distribution_filter(ucb1(scale=scale), epsilon=epsilon, split=split)

@@ -98,7 +98,7 @@ def subsampled(policy: Any, *, arms: int | None = None) -> Policy:
         arms: The size of the sample, by default ⌈√T⌉ for a horizon of T. If there are no more arms
             than that, all are played.
 
-    Example:
+    Examples:
         >>> policy = jb.policies.subsampled(jb.policies.ts(), arms=2)
         >>> run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), policy, horizon=100)
         >>> len(set(run["action"].values)) <= 2
