@@ -173,3 +173,9 @@ def test_a_loop_is_not_run_in_the_rounds_that_fill_a_segment_past_the_horizon():
 
     run = jb.trace(jb.envs.bernoulli([0.3, 0.5, 0.6]), Hurried(), horizon=20)
     assert run["action"].values[-3:].tolist() == [96 % 3, 64 % 3, 64 % 3]
+
+
+@pytest.mark.slow
+def test_forced_exploration_is_the_same_whether_or_not_arms_may_be_hidden():
+    case = Case("128 runs", P.restarting(P.ts(), explore=0.3), is_flat_rule=False)
+    assert_plays_plainly(case, list(case.sides())[:1])

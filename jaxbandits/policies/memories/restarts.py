@@ -105,10 +105,11 @@ class Restarts(Memory):
         problem, key, explore = structure.problem, shifted(key, 0, -2), self.explore
         if explore is None:
             explore = math.sqrt(math.log(problem.horizon) / problem.horizon)
-        if not problem._offers_all:
-            any_arm = argmax(key, jnp.zeros(problem.n_arms, jnp.float32), problem.available)
-        else:
-            any_arm = (salt(key) % jnp.asarray(problem.n_real, jnp.uint32)).astype(jnp.int32)
+        any_arm = (salt(key) % jnp.asarray(problem.n_real, jnp.uint32)).astype(jnp.int32)
+        if not problem._offers_all:  # it draws again, which keeps the choice uniform
+            zeros = jnp.zeros(problem.n_arms, jnp.float32)
+            again = argmax(shifted(key, 1, 0), zeros, problem.available)
+            any_arm = jnp.where(at(jnp.asarray(problem.available), any_arm), any_arm, again)
         return jnp.where((arm >= 0) & (uniform(key) < explore), any_arm, arm)
 
 
