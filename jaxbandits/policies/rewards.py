@@ -12,11 +12,15 @@ from ..core.problem import Problem
 _DECLARE = "or give reward_range= to a custom environment whose rewards are bounded"
 
 
+def is_bounded(problem: Problem) -> bool:
+    return bool(np.isfinite(np.asarray(problem.reward_range)).all())
+
+
 def require_unit(problem: Problem) -> None:
     low, high = problem.reward_range
     if low < 0 or high > 1:
         remedy = "Rescale them, or use gaussian_ts"
-        if not np.isfinite(np.asarray(problem.reward_range)).all():
+        if not is_bounded(problem):
             remedy = f"Use gaussian_ts, {_DECLARE}"
         raise ValueError(
             f"a Beta posterior needs rewards in [0, 1], and these lie in [{low:g}, {high:g}]. "
@@ -27,7 +31,7 @@ def require_unit(problem: Problem) -> None:
 def require_bounded(
     problem: Problem, remedy: str = "use a policy with a scale, such as ucb1"
 ) -> None:
-    if not np.isfinite(np.asarray(problem.reward_range)).all():
+    if not is_bounded(problem):
         raise ValueError(
             f"it needs the range of the rewards, and these are unbounded: {remedy}, {_DECLARE}"
         )

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -46,7 +45,7 @@ class Stopping(Policy):
 
     def check(self, problem: Problem) -> None:
         self.inner.check(problem)
-        if not (problem.normal or np.isfinite(np.asarray(problem.reward_range)).all()):
+        if not (problem.normal or rewards.is_bounded(problem)):
             raise ValueError(
                 "these rewards are unbounded and not known to be normal. If they are skewed, its "
                 "stopping rule names a wrong arm far more often than delta. Give the environment "
