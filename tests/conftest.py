@@ -19,6 +19,7 @@ from jaxbandits.storage import cache
 
 # Compiling takes most of the time, and LLVM's level changes no result. CI checks that on the pins.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers may share a GPU
 gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
 matplotlib.use("Agg")
 settings.register_profile(

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -51,6 +52,10 @@ LINEAR = jb.envs.linear(THETA, PATHS, sd=0.3)
 LATENT = jb.envs.latent(PROBS, TABLE, PATHS)
 
 
+def has_gpu():
+    return jax.default_backend() == "gpu"
+
+
 def slow_but(names, *quick):
     """Parameters of a test, of which only these are in the quick set."""
     assert set(quick) <= set(names)
@@ -94,7 +99,9 @@ def assert_same_runs(first, second):
 
 
 def assert_one_kernel(compiled):
-    """XLA kept the whole loop in one native function: none is left for its runtime to step."""
+    """On a CPU, XLA kept the whole loop in one native function, with none left for its runtime."""
+    if not compiled.program.is_cpu:
+        return
     entry = compiled.executable.call.as_text().partition("\nENTRY ")[2]
     assert compiled.program.is_kernel and " while(" not in entry
     calls = [line for line in entry.splitlines() if " call(" in line]

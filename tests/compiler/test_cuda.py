@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from support import has_gpu
 
 from jaxbandits.compiler import cuda, jaxprs
 from jaxbandits.compiler.cuda import launch, scalars
@@ -22,8 +23,9 @@ FLOATS = "float16", "bfloat16", "float32", "float64"
 
 
 @pytest.fixture(autouse=True)
-def _on_the_cpu(monkeypatch):
-    monkeypatch.setattr(launch, "launch", cuda_on_cpu.launch)
+def _on_the_cpu_without_a_gpu(monkeypatch):
+    if not has_gpu():
+        monkeypatch.setattr(launch, "launch", cuda_on_cpu.launch)
 
 
 def assert_same(functions, *args, tolerance=0.0):
@@ -32,13 +34,16 @@ def assert_same(functions, *args, tolerance=0.0):
     def everything(*args):
         return {name: function(*args) for name, function in functions.items()}
 
-    def both(*args):
-        ours = cuda.over_threads(everything, args[0].shape[-1], *map(Varying, args))
-        theirs = lax.map(lambda x: everything(*x), [jnp.moveaxis(x, -1, 0) for x in args])
-        return ours, theirs
+    def in_threads(*args):
+        return cuda.over_threads(everything, args[0].shape[-1], *map(Varying, args))
+
+    def in_turn(*args):
+        return lax.map(lambda x: everything(*x), [jnp.moveaxis(x, -1, 0) for x in args])
 
     quickly = {"xla_backend_optimization_level": 0, "xla_allow_excess_precision": False}
-    ours, theirs = jax.jit(both, compiler_options=quickly)(*args)
+    ours = jax.jit(in_threads, compiler_options=quickly)(*args)
+    with jax.default_device("cpu"):
+        theirs = jax.jit(in_turn, compiler_options=quickly)(*args)
     for (name, found), expected in zip(
         jax.tree.leaves_with_path(ours), jax.tree.leaves(theirs), strict=True
     ):

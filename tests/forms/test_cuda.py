@@ -11,7 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from compiler import cuda_on_cpu
-from support import BERNOULLI, LATENT, LINEAR, MEANS, PATHS, ROOT, TWO_ARMS, candidates, slow_but
+from support import (
+    BERNOULLI,
+    LATENT,
+    LINEAR,
+    MEANS,
+    PATHS,
+    ROOT,
+    TWO_ARMS,
+    candidates,
+    has_gpu,
+    slow_but,
+)
 from test_contract import POLICIES, suitable
 
 import jaxbandits as jb
@@ -85,8 +96,8 @@ SAMPLE = {
 def test_the_kernel_plays_the_runs_of_the_single_form(name, programs):
     env, policy, horizon = SAMPLE[name]
     options = {"horizon": horizon, "seeds": 2 if name == "leaps" else 5, "pulls": True}
-    expected = jb.simulate(env, policy, **options)
-    with as_on_a_gpu():
+    expected = jb.simulate(env, policy, **options, devices=jax.devices("cpu"))
+    with as_on_a_gpu(launch_with=launch.launch if has_gpu() else cuda_on_cpu.launch):
         found = jb.simulate(env, policy, **options)
     assert programs[-1].program.form == "cuda"
     np.testing.assert_array_equal(found["pulls"], expected["pulls"])
