@@ -49,9 +49,8 @@ def can_emit(jaxpr: jaxprs.Jaxpr) -> bool:
 
     It cannot if that sorts, scatters, multiplies matrices, calls out or takes an empty array.
     """
-    return all(x.primitive.name in _EMITTED for x in jaxprs.equations(jaxpr)) and all(
-        getattr(x.aval, "size", 1) for x in jaxprs.opened(jaxpr)[0].invars
-    )
+    has_no_empty = all(getattr(x.aval, "size", 1) for x in jaxprs.opened(jaxpr)[0].invars)
+    return has_no_empty and jaxprs.primitives(jaxpr) <= _EMITTED
 
 
 def as_kernel(function: Callable[..., PyTree]) -> Callable[..., tuple[PyTree, jax.Array]]:

@@ -35,7 +35,7 @@ def of_program(closed: jaxprs.Jaxpr, *, numbers: bool = True) -> str | None:
     if closed.effects:
         return None
     try:
-        return _Reader().program(closed, numbers)
+        return _program(closed, numbers)
     except _Opaque:
         return None
 
@@ -47,50 +47,46 @@ def _array(value: Any) -> str:
     return f"{_dtype_name(array.dtype)}{array.shape}{of_bytes(array.tobytes())}"
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[str, Any]] = {}  # many calls share one jaxpr
+@jaxprs.cached
+def _program(closed: jaxprs.Jaxpr, numbers: bool) -> str:
+    jaxpr, places = jaxprs.opened(closed)[0], dict[jaxprs.Atom, int]()
 
-    def program(self, closed: jaxprs.Jaxpr, numbers: bool = True) -> str:
-        jaxpr, places = jaxprs.opened(closed)[0], dict[Any, int]()
-
-        def names(variables: Iterable[Any]) -> list[Any]:
-            return [
-                (
-                    None if isinstance(x, Literal) else places.setdefault(x, len(places)),
-                    _dtype_name(x.aval.dtype),
-                    x.aval.shape,
-                )
-                for x in variables
-            ]
-
-        lines: list[Any] = [names(jaxpr.constvars), names(jaxpr.invars)]
-        for equation in jaxpr.eqns:
-            if (inner := jaxprs.called(equation)) is not None:
-                params = self._value(inner)  # its name and its derivative change no result
-            elif "callback" in equation.params:
-                raise _Opaque
-            else:
-                params = [(name, self._value(x)) for name, x in sorted(equation.params.items())]
-            lines.append(
-                (equation.primitive.name, params, names(equation.invars), names(equation.outvars))
+    def names(variables: Iterable[jaxprs.Atom]) -> list[object]:
+        return [
+            (
+                None if isinstance(x, Literal) else places.setdefault(x, len(places)),
+                _dtype_name(x.aval.dtype),
+                x.aval.shape,
             )
-        lines.append(names(jaxpr.outvars))
-        if numbers:
-            lines.append(of_arrays(jaxprs.numbers_in(closed)))
-        return of_bytes(repr(lines).encode())
+            for x in variables
+        ]
 
-    def _value(self, value: Any) -> Any:
-        if isinstance(value, Jaxpr | ClosedJaxpr):
-            if id(value) not in self._known:
-                self._known[id(value)] = self.program(value), value  # which keeps its id its own
-            return self._known[id(value)][0]
-        if isinstance(value, tuple | list):
-            return [self._value(item) for item in value]
-        if isinstance(value, np.ndarray | jax.Array):
-            return _array(value)
-        if hasattr(value, "random_bits"):  # a kind of key, whose repr lists its functions
-            return value.name
-        if callable(value) and hasattr(value, "__qualname__"):  # such as a reduction's operator
-            return value.__qualname__
-        return repr(value)
+    lines: list[object] = [names(jaxpr.constvars), names(jaxpr.invars)]
+    for equation in jaxpr.eqns:
+        if (inner := jaxprs.called(equation)) is not None:
+            params = _parameter(inner)  # its name and its derivative change no result
+        elif "callback" in equation.params:
+            raise _Opaque
+        else:
+            params = [(name, _parameter(x)) for name, x in sorted(equation.params.items())]
+        lines.append(
+            (equation.primitive.name, params, names(equation.invars), names(equation.outvars))
+        )
+    lines.append(names(jaxpr.outvars))
+    if numbers:
+        lines.append(of_arrays(jaxprs.numbers_in(closed)))
+    return of_bytes(repr(lines).encode())
+
+
+def _parameter(value: Any) -> object:
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        return _program(value, True)
+    if isinstance(value, tuple | list):
+        return [_parameter(item) for item in value]
+    if isinstance(value, np.ndarray | jax.Array):
+        return _array(value)
+    if hasattr(value, "random_bits"):  # a kind of key, whose repr lists its functions
+        return value.name
+    if callable(value) and hasattr(value, "__qualname__"):  # such as a reduction's operator
+        return value.__qualname__
+    return repr(value)

@@ -1,8 +1,10 @@
 """Read traced programs, in ways that hold for every supported version of JAX."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import jax
 
@@ -22,6 +24,19 @@ _CALLS = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
+
+
+def cached(function: Callable[..., T]) -> Callable[..., T]:
+    """Keep a function's results for as long as its jaxpr lives, since many calls share one."""
+    known: WeakKeyDictionary[Jaxpr, dict[Hashable, T]] = WeakKeyDictionary()
+
+    @functools.wraps(function)
+    def call(jaxpr: Jaxpr, *args: Hashable) -> T:
+        if args not in (own := known.setdefault(jaxpr, {})):
+            own[args] = function(jaxpr, *args)
+        return own[args]
+
+    return call
 
 
 def opened(jaxpr: Jaxpr) -> tuple[Jaxpr, Sequence[Value]]:
@@ -84,20 +99,25 @@ def numbers_in(closed: Jaxpr) -> list[Value]:
     return [*constants, *(x.val for x in operands if isinstance(x, Literal))]
 
 
-def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    """Yield the equations at every depth, with each call replaced by what it calls."""
-    for equation in opened(jaxpr)[0].eqns:
-        if (body := called(equation)) is None:
-            yield equation
-        for inner in inside(equation) if body is None else [body]:
-            yield from equations(inner)
+@cached
+def primitives(jaxpr: Jaxpr) -> frozenset[str]:
+    """Name the primitives at every depth, with each call replaced by what it calls."""
+    equations = opened(jaxpr)[0].eqns
+    own = frozenset(x.primitive.name for x in equations if called(x) is None)
+    return own.union(*(primitives(inner) for x in equations for inner in inside(x)))
 
 
 def in_own_precision(jaxpr: Jaxpr) -> AbstractContextManager[None]:
     """Enable 64 bits if the program has them, as one traced inside `jax.enable_x64` may."""
-    dtypes = {getattr(x.aval, "dtype", None) for each in equations(jaxpr) for x in each.outvars}
+    return jax.enable_x64(True) if _is_wide(jaxpr) else nullcontext()
+
+
+@cached
+def _is_wide(jaxpr: Jaxpr) -> bool:
+    equations = opened(jaxpr)[0].eqns
+    dtypes = {getattr(x.aval, "dtype", None) for each in equations for x in each.outvars}
     is_wide = any(str(dtype) in ("float64", "int64", "uint64", "complex128") for dtype in dtypes)
-    return jax.enable_x64(True) if is_wide else nullcontext()
+    return is_wide or any(_is_wide(inner) for each in equations for inner in inside(each))
 
 
 def sources(jaxpr: Jaxpr, results: Sequence[Atom]) -> list[bool]:

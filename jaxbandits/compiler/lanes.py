@@ -74,7 +74,7 @@ class _Interpreter:
 
     def _call_where(self, is_read: Array, closed: Jaxpr, args: Sequence[Operand]) -> list[Operand]:
         """Call it in every lane, with its loops stopped in the lanes that discard its results."""
-        if not loop_guards.holds_loop(closed):
+        if "while" not in jaxprs.primitives(closed):
             return self.call(closed, args)
 
         def guarded(is_read: Array, *args: Array) -> list[Operand]:

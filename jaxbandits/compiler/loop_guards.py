@@ -17,6 +17,7 @@ from jaxtyping import Array, PyTree
 
 from ..numerics.arrays import select_rows
 from ..numerics.experimental import JaxprEqn, jaxpr_as_fun
+from ..numerics.tracing import epoch
 from . import jaxprs
 from .jaxprs import Jaxpr
 
@@ -49,38 +50,40 @@ def with_one_test(loop: JaxprEqn, *args: Array) -> list[Array]:
     return _while(loop, list(args), None)
 
 
-def holds_loop(jaxpr: Jaxpr) -> bool:
-    """Tell whether a program has a loop of unknown length, at any depth."""
-    return any(x.primitive.name == "while" for x in jaxprs.equations(jaxpr))
-
-
 def _rewritten(function: Function, is_wanted: Guard) -> Function:
     def call(*args: PyTree) -> PyTree:
         if jax.config.jax_disable_jit:
             return function(*args)  # whoever debugs must see values, which a trace would hide
         closed, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
-        if _any_needs_rewriting(closed, is_wanted):
-            with jaxprs.in_own_precision(closed):
-                results = _evaluate(closed, [], is_wanted)
-        else:
-            results = jaxpr_as_fun(closed)()
+        with epoch(0):  # no code of the user's runs from here on, so JAX may use its caches
+            if _any_needs_rewriting(closed, _kind(is_wanted)):
+                with jaxprs.in_own_precision(closed):
+                    results = _evaluate(closed, [], is_wanted)
+            else:
+                results = jaxpr_as_fun(closed)()
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call
 
 
-def _any_needs_rewriting(jaxpr: Jaxpr, is_wanted: Guard) -> bool:
+def _kind(is_wanted: Guard) -> bool | None:
+    """Return False for every guard that may be false, since its value decides no rewriting."""
+    return None if is_wanted is None else is_wanted is True
+
+
+@jaxprs.cached
+def _any_needs_rewriting(jaxpr: Jaxpr, is_wanted: bool | None) -> bool:
     return any(_needs_rewriting(x, is_wanted) for x in jaxprs.opened(jaxpr)[0].eqns)
 
 
-def _needs_rewriting(equation: JaxprEqn, is_wanted: Guard) -> bool:
+def _needs_rewriting(equation: JaxprEqn, is_wanted: bool | None) -> bool:
     name = equation.primitive.name
     if _narrow_indices(equation) or _joins_bits(equation):
         return True
-    if name == "while" and is_wanted is not None and is_wanted is not True:
+    if name == "while" and is_wanted is False:
         return True
-    if name in ("while", "cond") and is_wanted is True:
-        is_wanted = False  # what is inside has a guard, whatever its value
+    if name in ("while", "cond") and is_wanted:
+        is_wanted = False  # what is inside has a guard
     return any(_any_needs_rewriting(inner, is_wanted) for inner in jaxprs.inside(equation))
 
 
@@ -107,7 +110,7 @@ def _joined(parts: Array, dtype: DTypeLike) -> Array:
 
 def _evaluate(closed: Jaxpr, args: Sequence[Array], is_wanted: Guard) -> list[Array]:
     def apply(equation: JaxprEqn, args: list[Array]) -> list[Array]:
-        if not _needs_rewriting(equation, is_wanted):
+        if not _needs_rewriting(equation, _kind(is_wanted)):
             return jaxprs.bind(equation, args)
         if (inner := jaxprs.called(equation)) is not None:
             return _evaluate(inner, args, is_wanted)

@@ -31,6 +31,7 @@ class Best(NamedTuple):
     rank: Array
     priority: Array
 
+    @jit
     def index(self, tie_salt: Array) -> Array:  # type: ignore[override]
         return self.or_fault((unscramble(self.priority) - tie_salt).astype(jnp.int32))
 
@@ -139,6 +140,7 @@ def _in_two_passes(ranks: Array, priority: Array) -> Best:
     return Best(top, jnp.where(ranks == top, priority, np.uint32(0)).max())
 
 
+@jit
 def _by_halves(ranks: Array, priority: Array) -> Best:
     """Reduce by a tree of comparisons. That is scalar code, which takes both words as an int64."""
     with jax.enable_x64(True):
@@ -152,6 +154,7 @@ def _in_one_pass(ranks: Array, priority: Array) -> Best:
     return lax.reduce(Best(ranks, priority), Best(*least), _better, (0,))
 
 
+@jit
 def _better(a: Best, b: Best) -> Best:
     first = (a.rank > b.rank) | ((a.rank == b.rank) & (a.priority > b.priority))
     return Best(jnp.maximum(a.rank, b.rank), jnp.where(first, a.priority, b.priority))

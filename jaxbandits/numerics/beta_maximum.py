@@ -67,5 +67,6 @@ class Betas(NamedTuple):
         return jnp.maximum(d - excess / slope, 0.5 * d)
 
 
+@jit
 def is_covered(a: Array, b: Array) -> Bool[Array, " n"]:
     return (a >= 1) & (a <= _LARGEST_A) & (a == jnp.round(a)) & (b >= 1) & (b <= _LARGEST_B)

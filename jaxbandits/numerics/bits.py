@@ -54,6 +54,7 @@ def shifted(key: PRNGKeyArray, first: ArrayLike, second: ArrayLike) -> PRNGKeyAr
     return key_of(k0 + _unsigned(first), k1 + _unsigned(second))
 
 
+@jit
 def salt(key: PRNGKeyArray, index: ArrayLike = 0) -> Array:
     """Hash a key to one cheap word for breaking ties, well mixed even for `key(3)`."""
     k0, k1 = _words(key)

@@ -115,6 +115,7 @@ def chi_squared(key: PRNGKeyArray, freedom: Array) -> Array:
     return jnp.where(freedom > 1, many, jnp.where(freedom == 1, z**2, 0))
 
 
+@jit
 def exponential_of(bits: Array) -> Array:
     """Turn random words into standard exponential draws, which keep their precision near 0."""
     uniform = ((bits >> np.uint32(1)).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
@@ -153,6 +154,7 @@ def log_gamma_over_shape(z: Array, shape: Array) -> Array:
     return polynomial([polynomial(row, e) for row in GAMMA], 1 / shape)
 
 
+@jit
 def refined_uniform_of(high: Array, low: Array) -> Array:
     """Give `uniform_of(high)`, but let the second word place a small draw within its cell."""
     cell = (high >> np.uint32(9)).astype(jnp.int32).astype(jnp.float32)

@@ -316,7 +316,7 @@ def test_jax_random_draws_the_same_numbers():
 def test_the_cases_above_hold_every_primitive_that_has_a_rule():
     def primitives(functions, *args):
         programs = (jax.make_jaxpr(function)(*args) for function in functions.values())
-        return {x.primitive.name for program in programs for x in jaxprs.equations(program)}
+        return set().union(*map(jaxprs.primitives, programs))
 
     with jax.enable_x64(True):
         found = primitives(ON_INTEGERS, 1, 1) | primitives(ON_FLOATS | FUNCTIONS, 1.0, 1.0)

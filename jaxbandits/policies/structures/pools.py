@@ -88,15 +88,7 @@ class Pools(NamedTuple):
         best = self._unpooled_among(arms, bounds).best(size)
 
         def challenge(leader: tuple[Best, Array]) -> tuple[Best, Array]:
-            scores, priority, bits = self._pool_scores(arms, traits, bounds)
-            ranks, sizes = materialize(rank(scores, _are_pools(bounds))), jnp.diff(bounds)
-            pool = best_of(ranks, priority)
-            is_best = (ranks == pool.rank) & (priority == pool.priority)
-            part = jnp.where(is_best, lax.iota(jnp.int32, _PARTS), 0).max()
-            member = bits % jnp.maximum(at(sizes, part), 1).astype(jnp.uint32)
-            index = at(bounds, part) + member.astype(jnp.int32)
-            ties = (pool.rank == best.rank) & (pool.priority >= best.priority)
-            return tree_where((pool.rank > best.rank) | ties, (pool, index), leader)
+            return _against_pools(*leader, bounds, *self._pool_scores(arms, traits, bounds))
 
         leader = best, best.index(salt(arms.key))
         best, index = when(bounds[1] < arms.siblings.size, challenge, leader)
@@ -170,6 +162,21 @@ class Pools(NamedTuple):
         part = jnp.maximum(_PARTS - 1 - (count * (count + 1) // 2 + wins), 0)
         is_whole = (total == wins.astype(jnp.float32)) & (wins <= count)
         return jnp.where(is_whole & at(self.usable, part), part, 0)
+
+
+@jit
+def _against_pools(
+    best: Best, index: Array, bounds: Array, scores: Array, priority: Array, bits: Array
+) -> tuple[Best, Array]:
+    """Return the best unpooled arm and its index, or a member of the best pool if that wins."""
+    ranks, sizes = materialize(rank(scores, _are_pools(bounds))), jnp.diff(bounds)
+    pool = best_of(ranks, priority)
+    is_best = (ranks == pool.rank) & (priority == pool.priority)
+    part = jnp.where(is_best, lax.iota(jnp.int32, _PARTS), 0).max()
+    member = bits % jnp.maximum(at(sizes, part), 1).astype(jnp.uint32)
+    challenger = pool, at(bounds, part) + member.astype(jnp.int32)
+    ties = (pool.rank == best.rank) & (pool.priority >= best.priority)
+    return tree_where((pool.rank > best.rank) | ties, challenger, (best, index))
 
 
 def _are_pools(bounds: Array) -> Bool[Array, " part"]:

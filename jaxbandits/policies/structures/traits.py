@@ -110,16 +110,18 @@ def _last_draw(jaxpr: jaxprs.Jaxpr) -> tuple[str, JaxprEqn | None]:
     """Find the Beta draw whose logit, or whose value, the function returns as it is."""
     makers = {id(x): equation for equation in jaxpr.eqns for x in equation.outvars}
     kind, last = "logit", makers.get(id(jaxpr.outvars[0]))
-    if last is not None and [e.primitive.name for e in _unwrapped(last)] == ["logistic"]:
+    if last is not None and _unwrapped(last) == ["logistic"]:
         kind, last = "beta", makers.get(id(last.invars[0]))
     if last is None or last.params.get("name") != marked_name(draw_beta_logit):
         return kind, None
     return kind, None if last.outvars[0].aval.shape else last
 
 
-def _unwrapped(equation: JaxprEqn) -> list[JaxprEqn]:
-    inner = jaxprs.called(equation)
-    return [equation] if inner is None else list(jaxprs.equations(inner))
+def _unwrapped(equation: JaxprEqn) -> list[str]:
+    """Name the primitives that an equation applies, through any calls."""
+    if (inner := jaxprs.called(equation)) is None:
+        return [equation.primitive.name]
+    return [name for x in jaxprs.opened(inner)[0].eqns for name in _unwrapped(x)]
 
 
 def _any(flags: PyTree) -> bool:
