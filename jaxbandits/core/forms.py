@@ -20,6 +20,8 @@ def window_size(limit: int, problem: Problem) -> int:
     """Say how many siblings to score at once: a few vector registers' worth, or all in lockstep."""
     if problem._form == "lanes":
         return limit
+    if problem._form == "cuda":  # a GPU's thread has no vectors
+        return 1
     if problem._in_lockstep:
         # A CPU may round the leftover lanes of a vector differently, which would break ties.
         return 4 if limit <= 4 else limit + -limit % 8

@@ -106,7 +106,12 @@ class Problem(eqx.Module):
 
     @property
     def _in_lockstep(self) -> bool:
-        return self._form != "single"
+        return self._form in ("lanes", "vmap")
+
+    @property
+    def _fills_vectors(self) -> bool:
+        """Whether a CPU's vector registers run along a run's own arrays, which padding helps."""
+        return self._form in ("single", "vmap")
 
     @property
     def _has_own_delays(self) -> bool:

@@ -127,7 +127,7 @@ def in_form(program: Program, form: Form, width: int, record_bytes: int) -> Prog
     is_alone = form in ("single", "cuda")
     if is_alone and not any(x._reads_all_siblings for x in parts_of(program.policy, Rule)):
         instance = _with_loose_trees(instance)
-    instance = instance._with(_form="single" if is_alone else form)
+    instance = instance._with(_form=form)
 
     has_room = is_kernel and (is_alone or _are_in_step(program))
     fitting = _CALL_BYTES // max(1, width * record_bytes)

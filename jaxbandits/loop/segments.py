@@ -37,17 +37,19 @@ class Segments(Span):
                 row = faults.with_probability_checked(row, event.feedback.probability)
             return (carry, *self._observe(event, *loop[1:])), row
 
-        def play_guarded(loop: _Loop, draws: Draws) -> tuple[_Loop, Row]:
-            """Stop a user's loops past the horizon, where they were never meant to end."""
+        def step(loop: _Loop, given: Draws | Array) -> tuple[_Loop, Row]:
+            draws = given if isinstance(given, Draws) else run.draw(given)
+            if not run.has_users_code or length == 1:
+                return play_round(loop, draws)
+            # A user's loops stop past the horizon, where they were never meant to end.
             return loop_guards.guarded(play_round, draws.round < run.horizon)(loop, draws)
 
-        # Drawn ahead, keys and noise fill vector registers and are off the critical path.
+        # Drawn ahead, keys and noise fill vector registers and are off the critical path. A GPU's
+        # thread would only write them to memory and read them back.
         rounds = start + lax.iota(jnp.int32, length)
+        ahead = rounds if run.actor.problem._form == "cuda" else loop_guards.vmap(run.draw)(rounds)
         (carry, recorder, _), rows = lax.scan(
-            play_guarded if run.has_users_code and length > 1 else play_round,
-            (position.carry, position.recorder, position.n_recorded),
-            loop_guards.vmap(run.draw)(rounds),
-            unroll=run.unroll,
+            step, (position.carry, position.recorder, position.n_recorded), ahead, unroll=run.unroll
         )
 
         def read(cursor: None, round: Array) -> tuple[None, Row, None]:

@@ -58,8 +58,8 @@ class Observed(NamedTuple):
 
 
 def width_of(limit: int, problem: Problem) -> int:
-    """Say how many rows hold all the siblings. Lanes pay for each row, and need no padding."""
-    return limit if problem._form == "lanes" else bucket(limit)
+    """Say how many rows hold all the siblings. Only vectors gain by padding."""
+    return bucket(limit) if problem._fills_vectors else limit
 
 
 def blank(width: int, n_levels: int, problem: Problem) -> ForUpdate | None:

@@ -79,7 +79,7 @@ class _OnPaths(Leaper):
         size = len(state.arms.pulls)
         if layout.depth:
             size = max(layout.fanout, layout.most_arms)
-            size += 0 if structure.problem._form == "lanes" else -size % 8
+            size += -size % 8 if structure.problem._fills_vectors else 0
             wide = jax.tree.map(
                 lambda x: padded(x, size), (state.arms, state.clusters, state.priors)
             )
