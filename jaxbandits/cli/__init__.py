@@ -51,9 +51,7 @@ def reproduce(
     ] = None,
     variant: Annotated[str, typer.Option(help="published, or textbook.")] = "published",
     seeds: Annotated[int | None, typer.Option(help="By default, as many as the paper has.")] = None,
-    out: Annotated[Path, typer.Option(help="Where the PNG, PDF and CSV files go.")] = Path(
-        "figures"
-    ),
+    out: Annotated[Path, typer.Option(help="Where PNG, PDF and CSV files go.")] = Path("figures"),
     folder: Folder = None,
     trust_folder: Trust = False,
     memory: Memory = None,
@@ -98,12 +96,10 @@ def list_parts() -> None:
     }
     for title, lines in sections.items():
         width = max(map(len, lines))
-        print(
-            f"{title}:",
-            *(f"  {name:{width}}  {line}" for name, line in lines.items()),
-            "",
-            sep="\n",
-        )
+        print(f"{title}:")
+        for name, line in lines.items():
+            print(f"  {name:{width}}  {line}")
+        print()
 
 
 def _summaries(module: ModuleType) -> dict[str, str]:
@@ -116,7 +112,7 @@ def _summaries(module: ModuleType) -> dict[str, str]:
     }
 
 
-def _summary(function: Callable[..., Any]) -> str:
+def _summary(function: Callable[..., object]) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0]
 
 

@@ -12,6 +12,7 @@ Column = Annotated[
 
 
 def decide(
+    context: typer.Context,
     file: Annotated[
         Path, typer.Argument(help="A CSV of counts, of a row for each visitor, or of a log.")
     ],
@@ -49,25 +50,10 @@ def decide(
     """Say which arm of an A/B test is ahead, and whether to stop or to go on."""
     from ..io import decisions
 
-    table = decisions.decide(
-        file,
-        looks=looks,
-        alternative=alternative,
-        split=None if split is None else _shares(split),
-        control=control,
-        level=level,
-        planned=planned,
-        arm=arm,
-        outcome=outcome,
-        pulls=pulls,
-        period=period,
-        probability=probability,
-        where=_by_name("--where", where) if where else None,
-        add=add or (),
-        cumulative=cumulative,
-        totals=totals,
-        decimal=decimal,
-    )
+    options = {name: value for name, value in context.params.items() if name != "file"}
+    options["split"] = None if split is None else _shares(split)
+    options["where"] = _by_name("--where", where) if where else None
+    table = decisions.decide(file, **options)
     print(decisions.title_of(table))
     print(decisions.with_counts(table).to_string(float_format="{:.5g}".format, index=False))
     print(f"\n{table.attrs['verdict']}")

@@ -10,7 +10,8 @@ from ..engine.sweep import Sweep
 from . import recipes
 from .readers.counts import read_counts
 from .readers.log import read_log
-from .recipes import Maker, Part, Recipe, Table, Toml, require_table
+from .recipes import Part, Recipe, Toml, TomlTable, read_recipe, require_table
+from .table import require_flag
 from .text import FileError, read_text
 
 # For each task: the keys that it needs, and those that it may have.
@@ -30,7 +31,7 @@ class Experiment(NamedTuple):
     path: Path
     env: Part  # or the log of a replay, or the counts to decide on
     policies: dict[str, Part]
-    settings: Table
+    settings: TomlTable
     task: str
 
 
@@ -63,9 +64,8 @@ def write_starter(path: Path) -> None:
         with path.open("x", encoding="utf-8") as file:
             file.write(starter)
     except FileExistsError:
-        raise FileError(
-            path, None, "it exists already, and stays as it is. Give a new name"
-        ) from None
+        cause = "it exists already, and stays as it is. Give a new name"
+        raise FileError(path, None, cause) from None
 
 
 def axes_of(*grids: Part) -> list[str]:
@@ -73,7 +73,7 @@ def axes_of(*grids: Part) -> list[str]:
     return [axis for grid in grids if isinstance(grid, Sweep) for axis in grid.axes]
 
 
-def _settings(document: Table, task: str, seeds: int | None) -> Table:
+def _settings(document: TomlTable, task: str, seeds: int | None) -> TomlTable:
     needed, optional = _TASKS[task]
     for key in document:
         checks.choice("key", key, ("task", *needed, *optional))
@@ -81,8 +81,7 @@ def _settings(document: Table, task: str, seeds: int | None) -> Table:
         if key not in document:
             raise ValueError(f"{key} is missing")
     for key in ("pulls", "shuffle"):
-        if not isinstance(document.get(key, False), bool):
-            raise ValueError(f"{key} must be true or false, got {document[key]!r}")
+        require_flag(key, document.get(key))
     require_table("targets", document.get("targets", {}))
     if seeds is not None and "seeds" not in optional:
         raise ValueError(f"the task {task!r} simulates nothing, so it takes no --seeds")
@@ -90,23 +89,19 @@ def _settings(document: Table, task: str, seeds: int | None) -> Table:
     return settings if seeds is None else settings | {"seeds": seeds}
 
 
-def _world(document: Table, base: Path) -> Recipe:
+def _world(document: TomlTable, base: Path) -> Recipe:
     if "environment" in document:
-        return Recipe("environment", document["environment"], recipes.ENVIRONMENTS, base)
-    if "log" in document:
-        return _of_one_file("log", document["log"], read_log, base)
-    return _of_one_file("counts", document["counts"], read_counts, base)
-
-
-def _of_one_file(key: str, table: Toml, reader: Maker, base: Path) -> Recipe:
-    table = require_table(key, {"file": table} if isinstance(table, str) else table)
+        return read_recipe("environment", document["environment"], recipes.ENVIRONMENTS, base)
+    key, reader = ("log", read_log) if "log" in document else ("counts", read_counts)
+    given = document[key]
+    table = require_table(key, {"file": given} if isinstance(given, str) else given)
     if refused := table.keys() & {"kind", "sweep"}:
         raise ValueError(f"[{key}] takes no {refused.pop()}: it names one file and its columns")
-    return Recipe(key, table | {"kind": key}, {key: recipes.relative(reader, base)}, base)
+    return read_recipe(key, table | {"kind": key}, {key: recipes.relative(reader, base)}, base)
 
 
 def _policy(name: str, table: Toml, base: Path) -> Recipe:
     """Read a policy's table, whose default kind is its name, if a kind has that name."""
     if isinstance(table, dict) and recipes.spelt_as_function(name) in recipes.POLICIES:
         table = {"kind": name} | table
-    return Recipe(f"policies.{name}", table, recipes.POLICIES, base)
+    return read_recipe(f"policies.{name}", table, recipes.POLICIES, base)

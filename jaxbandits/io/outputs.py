@@ -1,12 +1,13 @@
 """Runs an experiment file, and writes what it gives."""
 
-import functools
+import contextlib
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -26,8 +27,11 @@ from .experiment import Experiment, axes_of
 from .output_folder import replacing
 from .text import blamed
 
+Result = TypeVar("Result")
+Options = dict[str, object]  # of the command line, such as the folder
 
-def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
+
+def run_experiment(experiment: Experiment, out: Path, **options: object) -> None:
     """Write the results to `out`, and print the tables, a verdict and where the files are."""
     run = {
         "simulate": _simulate,
@@ -42,15 +46,16 @@ def run_experiment(experiment: Experiment, out: Path, **options: Any) -> None:
     print(f"\n{verdict}\nWrote the results to {out}: {', '.join(names)}")
 
 
-def _result(task: Callable[..., Any], experiment: Experiment, options: dict[str, Any]) -> Any:
+def _result(task: Callable[..., Result], experiment: Experiment, options: Options) -> Result:
     with blamed(experiment.path):
         return task(experiment.env, experiment.policies, **experiment.settings, **options)
 
 
-def _report(title: str, table: pd.DataFrame, path: Path, shown: Any = slice(None)) -> None:
+def _report(title: str, table: pd.DataFrame, path: Path, shown: np.ndarray | None = None) -> None:
     export.write_table(table, path)
     print(f"\n{title}")
-    print(table.loc[:, shown].to_string(float_format="{:.5g}".format, max_rows=60, index=False))
+    table = table if shown is None else table.loc[:, shown]
+    print(table.to_string(float_format="{:.5g}".format, max_rows=60, index=False))
 
 
 def _stacked(result: xr.Dataset, experiment: Experiment, *names: str) -> pd.DataFrame:
@@ -62,22 +67,21 @@ def _stacked(result: xr.Dataset, experiment: Experiment, *names: str) -> pd.Data
     return table.fillna({"unstopped": tables[-1].get("unstopped", 0)})
 
 
-def _identify(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+def _identify(experiment: Experiment, out: Path, options: Options) -> str:
     result = _result(identify, experiment, options)
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* have not stopped")  # identify has said so
         table = _stacked(result, experiment, "stopped", "correct", "simple_regret", "stopped_at")
-        _report(
-            "Naming the best arm, with the 95% interval of each mean:", table, out / "summary.csv"
-        )
+        title = "Naming the best arm, with the 95% interval of each mean:"
+        _report(title, table, out / "summary.csv")
         times = result["stopped_at"]
         is_race = (result["stopped"] != 0).all() and times.min() < times.max()
         return verdicts.of_runs(result, experiment, "stopped_at" if is_race else "correct")
 
 
-def _judge_designs(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+def _judge_designs(experiment: Experiment, out: Path, options: Options) -> str:
     table = _flat(_result(analysis.operating_characteristics, experiment, options), experiment)
     print(_in_words(experiment.env))
     title = "Operating characteristics; the file also has their Monte Carlo errors:"
@@ -85,18 +89,18 @@ def _judge_designs(experiment: Experiment, out: Path, options: dict[str, Any]) -
     return verdicts.of_designs(table)
 
 
-def _decide(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+def _decide(experiment: Experiment, out: Path, options: Options) -> str:
     with blamed(experiment.path):
         table = analysis.decide(experiment.env, **experiment.settings)
     _report(decisions.title_of(table), decisions.with_counts(table), out / "summary.csv")
     return table.attrs["verdict"]
 
 
-def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+def _replay(experiment: Experiment, out: Path, options: Options) -> str:
     log, settings, estimates = experiment.env, dict(experiment.settings), []
     print(f"The log has {len(log.action):,} rows and {len(log.arms):,} arms.")
     for name, target in settings.pop("targets", {}).items():
-        with blamed(experiment.path, f"in targets.{name}: "):
+        with blamed(f"{experiment.path}: in targets.{name}"):
             estimates.append(analysis.off_policy(log, target).reset_index())
         estimates[-1].insert(0, "target", name)
     result = _result(replay, experiment._replace(settings=settings), options)
@@ -109,7 +113,7 @@ def _replay(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
         return verdicts.of_runs(result, experiment, "value")
 
 
-def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> str:
+def _simulate(experiment: Experiment, out: Path, options: Options) -> str:
     result = _result(simulate, experiment, options)
     save(result, out / "result.nc")
     print(_in_words(experiment.env))
@@ -128,17 +132,28 @@ def _simulate(experiment: Experiment, out: Path, options: dict[str, Any]) -> str
 
 
 def _draw(result: xr.Dataset, experiment: Experiment, out: Path) -> None:
-    for stem, draw in _plots(result, experiment):
+    def write(stem: str, draw: Callable[..., object], *args: object, **options: object) -> None:
         figure = TrueTypeFigure((8, 4.5), layout="constrained")
         try:
-            draw(ax=figure.subplots())
+            draw(*args, ax=figure.subplots(), **options)
         except TooManySeries:
             print(f"Left out {stem}.png: it would have more than {MOST_SERIES} series.")
-        except ValueError:
-            if stem != "instance":  # duels and some other arms have no means to draw
-                raise
         else:
             export.write_figure(figure, out, stem)
+
+    write("regret", plot, result)
+    write("spread", analysis.plot_spread, result)
+    axes = [str(dim) for dim in result["regret"].dims[1:-2]]
+    for number, axis in enumerate(axes, start=1):
+        part = axis if _in_file_name(axis) == axis else f"{number}-{_in_file_name(axis)}"
+        write(f"regret-by-{part}", plot, result, axis)
+    if len(axes) == 2:
+        for number, name in enumerate(experiment.policies, start=1):
+            stem = f"heatmap-{number}-{_in_file_name(name)}"
+            write(stem, analysis.plot_heatmap, result.sel(policy=[name]), *axes)
+    if not isinstance(env := experiment.env, Sweep):
+        with contextlib.suppress(ValueError):  # duels and some other arms have no means to draw
+            write("instance", analysis.plot_instance, env, horizon=int(result["t"][-1]))
 
 
 def _flat(table: pd.DataFrame, experiment: Experiment, **constants: str) -> pd.DataFrame:
@@ -148,7 +163,7 @@ def _flat(table: pd.DataFrame, experiment: Experiment, **constants: str) -> pd.D
     optional = set(axes_of(*policies.values())).difference(shared)
     lacks = {name: optional.difference(axes_of(policy)) for name, policy in policies.items()}
     names = table.index.get_level_values("policy")
-    columns: dict[str, Any] = {"policy": names, **constants}
+    columns: dict[str, object] = {"policy": names, **constants}
     for place, axis in enumerate(table.index.names[1:], start=1):
         title, labels = axis, [table.index.levels[place][code] for code in table.index.codes[place]]
         while title in table.columns or title in columns:  # such as sd
@@ -173,24 +188,5 @@ def _in_words(env: Environment | Sweep) -> str:
     words = f"{subject} has {problem.n_arms:,} arms"
     if problem.tree is None or not (depth := problem.tree.extent.depth):
         return f"{words} and no clusters."
-    return f"{words} in {problem.tree.n_children[0]:,} clusters" + (
-        f", {depth} levels deep." if depth > 1 else "."
-    )
-
-
-def _plots(
-    result: xr.Dataset, experiment: Experiment
-) -> Iterator[tuple[str, Callable[..., object]]]:
-    yield "regret", functools.partial(plot, result)
-    yield "spread", functools.partial(analysis.plot_spread, result)
-    axes = [str(dim) for dim in result["regret"].dims[1:-2]]
-    for number, axis in enumerate(axes, start=1):
-        part = axis if _in_file_name(axis) == axis else f"{number}-{_in_file_name(axis)}"
-        yield f"regret-by-{part}", functools.partial(plot, result, axis)
-    if len(axes) == 2:
-        for number, name in enumerate(experiment.policies, start=1):
-            stem = f"heatmap-{number}-{_in_file_name(name)}"
-            yield stem, functools.partial(analysis.plot_heatmap, result.sel(policy=[name]), *axes)
-    if not isinstance(env := experiment.env, Sweep):
-        horizon = int(result["t"][-1])
-        yield "instance", functools.partial(analysis.plot_instance, env, horizon=horizon)
+    levels = f", {depth} levels deep" if depth > 1 else ""
+    return f"{words} in {problem.tree.n_children[0]:,} clusters{levels}."

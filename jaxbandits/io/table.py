@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import html
 import re
 import unicodedata
 import warnings
@@ -24,6 +25,10 @@ HeaderFinder = Callable[[Path, list[Row]], Row]
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "–", "—", "?")
 _SAMPLED_ROWS = 5000
+# A terminal's colour code, an HTML tag, or a character that does not show.
+_MARKUP = re.compile(
+    r"\x1b\[[\d;]*m|</?[a-zA-Z][^<>]*>|[\x00-\x1f\x7f\xad\u200b\u200e\u200f\ufeff]"
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -138,13 +143,13 @@ class Table:
         rows = pd.DataFrame({"parent": 0 if parents is None else list(parents), "label": labels})
         spellings: dict[Hashable, tuple[str, int]] = {}
         for line, parent, label in rows.set_axis(self.lines).drop_duplicates().itertuples():
-            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".").lstrip("0")
-            first, where = spellings.setdefault((parent, plain, not label), (label, line))
+            first, where = spellings.setdefault((parent, _gist(label), not label), (label, line))
             if first != label:
                 cause = f"{what or self.called(place)} is {label!r}, and {first!r} on line {where}"
-                raise self.error(
-                    f"{cause}: use one spelling. If they differ, pass a DataFrame", line
-                )
+                if _as_shown(first) == _as_shown(label):
+                    cause += ", but for HTML, colour codes or hidden characters"
+                advice = "use one spelling. If they differ, pass a DataFrame"
+                raise self.error(f"{cause}: {advice}", line)
         return labels
 
     def names(self, place: int | Sequence[int]) -> list[str]:
@@ -152,10 +157,8 @@ class Table:
         if isinstance(place, int):
             names, lines = self.plain(self.text(place)), self.lines.tolist()
         else:
-            names, lines = (
-                self.plain([self.titles[p] for p in place]),
-                [self.header.line] * len(place),
-            )
+            names = self.plain([self.titles[p] for p in place])
+            lines = [self.header.line] * len(place)
         seen: dict[str, int] = {}
         for line, name in zip(lines, names, strict=True):
             if not name:
@@ -240,6 +243,16 @@ def of_frame(frame: pd.DataFrame) -> Table:
     if (cells := cells.dropna(how="all")).empty:
         raise FileError("the DataFrame", None, "it has no rows")
     return Table("the DataFrame", Row(0, titles), cells, index=frame.index, n_index=len(levels))
+
+
+def _as_shown(label: str) -> str:
+    """Return a label as a browser or a terminal shows it. One such as `<none>` is no markup."""
+    return text.tidy(html.unescape(_MARKUP.sub("", label))) or label
+
+
+def _gist(label: str) -> str:
+    """Return what all spellings of a label have in common."""
+    return unicodedata.normalize("NFKC", _as_shown(label)).casefold().rstrip(".").lstrip("0")
 
 
 def require_flag(name: str, value: bool | None) -> None:

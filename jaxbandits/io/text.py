@@ -32,12 +32,12 @@ class FileError(ValueError):
 
 
 @contextlib.contextmanager
-def blamed(source: Path | str, where: str = "") -> Iterator[None]:
-    """Name the file, and a place in it, in any error that its values cause."""
+def blamed(source: Path | str) -> Iterator[None]:
+    """Name a file, or a place in one, in any error that its values cause."""
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise FileError(source, None, f"{where}{error}") from None
+        raise FileError(source, None, str(error)) from None
 
 
 def read_text(path: Path) -> str:
@@ -53,11 +53,15 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise FileError(path, None, f"unpacked, it is over the limit of {MAX_FILE_BYTES:,} bytes")
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        content = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         cause = 'it is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8"'
         raise FileError(path, line, cause) from None
+    if (place := content.find("\0")) >= 0:
+        cause = "there is a NUL character, so the file is damaged, or is not UTF-8 text"
+        raise FileError(path, content.count("\n", 0, place) + 1, cause)
+    return content
 
 
 def _unpacked(path: Path, n_bytes: int) -> bytes:

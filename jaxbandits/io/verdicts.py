@@ -31,9 +31,8 @@ def of_runs(result: xr.Dataset, experiment: Experiment, y: str) -> str:
     best, names = {}, {}
     for name, policy in experiment.policies.items():
         own_losses = losses.sel(policy=name)
-        places = dict(
-            zip(axes, np.unravel_index(own_losses.values.argmin(), own_losses.shape), strict=True)
-        )
+        least = np.unravel_index(own_losses.values.argmin(), own_losses.shape)
+        places = dict(zip(axes, least, strict=True))
         own = {axis: result.indexes[axis][places[axis]] for axis in axes_of(policy)}
         names[name] = f"{name} at {in_words(own)}" if own else name
         best[name] = result.sel(policy=[name]).isel(places, drop=True)

@@ -58,9 +58,8 @@ def read_test(
             raise table.error("cumulative is for counts. Name their column as the option pulls")
         return _visitors(table, arm, outcome, period, probability)
     if probability is not None:
-        raise table.error(
-            "probability is for a row for each visitor, and this is a table of counts"
-        )
+        cause = "probability is for a row for each visitor, and this is a table of counts"
+        raise table.error(cause)
     # So that a doubt names the option `outcome`, and not `successes`.
     wanted = {"outcome": roles.counting("successes") if outcome is None else outcome}
     places = roles.assign(table, {"pulls": roles.listed(pulls)} | wanted, one=wanted)
@@ -112,9 +111,8 @@ def _visitors(
             _require_one_row_each(table, place)
     index = pd.Index(arms, name="arm")
     for place in places["period"]:
-        index = pd.MultiIndex.from_arrays(
-            [counts.days(table, place), index], names=["period", "arm"]
-        )
+        days = counts.days(table, place)
+        index = pd.MultiIndex.from_arrays([days, index], names=["period", "arm"])
     visitors = pd.DataFrame(columns, index)
     visitors.attrs["outcome"] = table.titles[outcome_place]
     visitors.attrs["other_outcomes"] = counts.other_outcomes(table, others)

@@ -169,10 +169,9 @@ def _levels(table: Table, places: list[int]) -> list[int]:
     """Refuse a would-be cluster column that holds numbers or IDs, or is coarser than the last."""
     for place in sorted(set(places) - set(roles.titled(table, "cluster", places))):
         cells = table.text(place)
-        is_coded = roles.suggests(table.titles[place], "row") or all(
-            map(re.compile(r"\d").search, cells)
-        )
-        if numbers.are_values(cells) and any(map(re.compile(r"\d").search, cells)):
+        has_digits = [re.search(r"\d", cell) for cell in cells]
+        is_coded = roles.suggests(table.titles[place], "row") or all(has_digits)
+        if numbers.are_values(cells) and any(has_digits):
             doubt = "holds numbers. If they are standard deviations, call it 'sd'"
         elif len(set(cells) - {""}) == len(cells) > 1 and (is_coded or len(cells) >= 5):
             doubt = "differs on every row, like an ID"

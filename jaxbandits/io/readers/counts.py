@@ -159,14 +159,9 @@ def other_outcomes(table: Table, places: list[int], rates: pd.Series | None = No
 
     def is_outcome(place: int) -> bool:
         title = table.titles[place]
-        is_segment = roles.suggests(title, "segment") and not roles.suggests(
-            title, "measure", "time"
-        )
-        if (
-            not title
-            or is_segment
-            or roles.suggests(title, "row", "period", "arm", "step", "cluster")
-        ):
+        if not title or roles.suggests(title, "row", "period", "arm", "step", "cluster"):
+            return False
+        if roles.suggests(title, "segment") and not roles.suggests(title, "measure", "time"):
             return False
         return numbers.are_values(table.sample.text(place)) and not is_the_rate(place)
 

@@ -151,10 +151,8 @@ def rewards_of(table: Table, action: int, reward: int) -> tuple[Table, np.ndarra
     last = len(table) - 1
     cells = [table.take([last]).text(place)[0] for place in range(len(table.titles))]
     for place in dict.fromkeys([next((p for p, cell in enumerate(cells) if cell), action), action]):
-        if (
-            totals.is_label(label := cells[place])
-            and (table.text(place) == label).sum() == 1 <= last
-        ):
+        label = cells[place]
+        if last > 0 and totals.is_label(label) and (table.text(place) == label).sum() == 1:
             table = totals.without(table, {last: repr(label)})
             return table, contexts.parse_finite(table, [reward])[:, 0]
     rewards = contexts.parse_finite(table, [reward])[:, 0]
