@@ -21,11 +21,12 @@ from ..numerics.statics import unwrap_static
 from ..policies.structures.rule_state import ArmCount
 from ..storage.files import PathLike
 from . import inputs, saved
+from .compiled import CompiledPolicy
 from .database import Database
 from .inputs import Context, Contexts, Id
-from .programs import programs_for
+from .memory import Memory
 from .spec import AgentSpec, Arm, Arms, checked_names, listed
-from .state import AgentState, Memory
+from .state import AgentState
 
 _NEGLIGIBLE = 1e-6  # a probability that is below the error of its integral
 
@@ -89,8 +90,8 @@ class Agent:
             context_dim=context_dim,
             context_names=context_names,
         )
-        programs = programs_for(policy, spec)
-        self._use(Memory(functools.partial(AgentState, spec, programs, programs.start())), {})
+        compiled = CompiledPolicy.of(policy, spec)
+        self._use(Memory(functools.partial(AgentState, spec, compiled, compiled.start())), {})
 
     @classmethod
     def open(
@@ -187,10 +188,9 @@ class Agent:
             features: Of each arm in this round, if the environment draws them anew in each.
         """
         with self._store.transaction() as state:
-            spec = state.spec
-            shown = inputs.context(spec, context), inputs.features(spec, features)
-            ids, available = [inputs.checked_id(id)], inputs.available(spec, available)
-            return _labels(spec, state.select(ids, state.questions(1, *shown), available))[0]
+            spec, question = state.spec, state.question(context, features)
+            ids, mask = [inputs.checked_id(id)], inputs.available(spec, available)
+            return _labels(spec, state.select(ids, question, mask))[0]
 
     def select_many(
         self,
@@ -331,11 +331,8 @@ class Agent:
         of at most 0.004. For a slate they are the probabilities of being shown in any place.
         """
         with self._store.transaction(writes=False) as state:
-            spec = state.spec
-            shown = inputs.context(spec, context), inputs.features(spec, features)
-            found = state.probabilities(
-                state.questions(1, *shown), inputs.available(spec, available)
-            )
+            spec, question = state.spec, state.question(context, features)
+            found = state.probabilities(question, inputs.available(spec, available))
         return pd.Series(found[0], pd.Index(list(spec.labels), name="arm"), name="probability")
 
     def learn(self, log: Log) -> None:
@@ -417,8 +414,8 @@ class Agent:
         It holds neither the round nor the position in the random stream. To move or to copy an
         agent, use `save`, `pickle` or `copy.deepcopy`.
         """
-        with self._store.transaction(writes=False) as state, state.programs.settings.applied():
-            return unwrap_static(state.programs.tree_of(state.policy_state))
+        with self._store.transaction(writes=False) as state, state.policy.settings.applied():
+            return unwrap_static(state.policy.tree_of(state.policy_state))
 
     @state.setter
     def state(self, given: PolicyState) -> None:
@@ -426,7 +423,7 @@ class Agent:
             for count in parts_of(given, ArmCount)[:1]:
                 if count.value != (n_arms := state.spec.problem.n_arms):
                     raise ValueError(f"this state is for {count.value:,} arms, not {n_arms:,}")
-            state.policy_state = state.programs.checked(given, "setting agent.state")
+            state.policy_state = state.policy.checked(given, "setting agent.state")
             if not state.round:
                 warnings.warn(
                     "a state is not an agent: this one still starts at round 0 of its random "
@@ -469,18 +466,17 @@ class Agent:
             {'red': 0.33, 'green': 0.33, 'blue': 0.33}
         """
         contents, revision = saved.read(path := Path(path).expanduser())
-        if arms is not None and (given := checked_names(arms)) != (
-            own := saved.spec_in(contents).arms
-        ):
+        own = None if arms is None else saved.spec_in(contents).arms
+        if own and (given := checked_names(arms)) != own:
             raise ValueError(f"{path} has the arms {listed(own)}, not {listed(given)}")
         return cls._restored(contents, policy, edited, path, {path.resolve(): revision})
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[object, ...]]:
         """Pickle a copy or, for an agent in a database, the way to open the same one again."""
         if isinstance(store := self._store, Database):
-            return self.open, (store.path, store.policy)
+            return self.open, (store.path, store.given)
         with store.transaction(writes=False) as state:
-            contents, policy = saved.contents_of(state), state.programs.given
+            contents, policy = saved.contents_of(state), state.policy.given
         return self._restored, (contents, policy, True, "the agent", self._revisions)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -491,13 +487,13 @@ class Agent:
         """Return the present policy as a target for `off_policy`, by row if it reads contexts."""
         with self._store.transaction(writes=False) as state:
             spec = state.spec
-            if spec.problem.places or spec.round_feature_dim:
+            if spec.places or spec.round_feature_dim:
                 raise ValueError("a log cannot value an agent with slates or features that change")
             has_context = spec.problem.context_dim > 0
             rows = log if has_context else log.take(slice(1))
             parts = [
                 state.probabilities(state.questions(len(contexts), contexts), spec.active)
-                for contexts in inputs.contexts_in(spec, rows, state.programs.rows_at_once)
+                for contexts in inputs.contexts_in(spec, rows, state.policy.rows_at_once)
             ]
         table = pd.DataFrame(np.concatenate(parts), columns=inputs.names_in(spec, log))
         table = table.where(table >= _NEGLIGIBLE, 0)
@@ -532,6 +528,6 @@ class Agent:
 
 
 def _labels(spec: AgentSpec, actions: list[Any]) -> list[Any]:
-    if not spec.problem.places:
+    if not spec.places:
         return [spec.labels[arm] for arm in actions]
     return [[spec.labels[arm] for arm in slate] for slate in actions]

@@ -19,7 +19,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +27,11 @@ import numpy as np
 from ..core.wrapper import PolicyLike
 from ..storage.files import require_known_format, writable_folder
 from . import saved
+from .compiled import CompiledPolicy
 from .inputs import Id
-from .programs import Leaves, Programs
 from .spec import AgentSpec
 from .state import COUNTS, AgentState, Tables
+from .traced import Leaves
 
 FORMAT_VERSION = 1  # as SQLite's `user_version`
 _APPLICATION_ID = int.from_bytes(b"JXBA", "big")
@@ -48,7 +49,7 @@ class Database:
     def __init__(
         self, path: Path, policy: PolicyLike, edited: bool, first: Callable[[], AgentState]
     ) -> None:
-        self.path, self.policy, self._edited = path, policy, edited
+        self.path, self.given, self._edited = path, policy, edited
         self._lock, self._process = threading.Lock(), os.getpid()
         self._state: AgentState | None = None
         self._compiled_for: AgentSpec | None = None
@@ -130,16 +131,16 @@ class Database:
             contents = saved.Contents.unpacked(dict(np.load(io.BytesIO(self._agent["setup"]))))
             spec = saved.spec_in(contents)
             if state is not None and spec.n_arms == state.spec.n_arms:
-                programs = state.programs
+                policy = state.policy
             else:
                 with saved.same_policy(self.path):
-                    programs = saved.programs_in(contents, spec, self.policy, self._edited)
-                    if contents.header["layout"] != _layout(programs):
+                    policy = saved.policy_in(contents, spec, self.given, self._edited)
+                    if contents.header["layout"] != _layout(policy):
                         raise ValueError("their states have other fields, shapes or dtypes")
-            state = AgentState(spec, programs, [], self._tables)
+            state = AgentState(spec, policy, [], self._tables)
         if state is not self._state or counts["state"] != self._revisions["state"]:
             state = copy.copy(state)
-            state.policy_state = _leaves(self._agent["state"], state.programs)
+            state.policy_state = _leaves(self._agent["state"], state.policy)
         vars(state).update({name: counts[name] for name in COUNTS})
         self._state, self._revisions = state, {name: counts[name] for name in self._revisions}
         return state
@@ -148,8 +149,8 @@ class Database:
         """Write what has changed, and return the revisions that the file will then have."""
         changed = {}
         if before is None or state.spec is not before.spec:
-            header, arrays = saved.describe_setup(state.spec, state.programs)
-            setup = saved.Contents(header | {"layout": _layout(state.programs)}, arrays)
+            header, arrays = saved.describe_setup(state.spec, state.policy)
+            setup = saved.Contents(header | {"layout": _layout(state.policy)}, arrays)
             np.savez(buffer := io.BytesIO(), **setup.packed())  # type: ignore[arg-type]
             changed["setup"] = buffer.getvalue()
         if before is None or state.policy_state is not before.policy_state:
@@ -187,36 +188,33 @@ class _Table:
     def __init__(self, connection: sqlite3.Connection, name: str) -> None:
         self._connection, self._name = connection, name
 
+    def __iter__(self) -> Iterator[Id]:
+        rows = self._connection.execute(f"SELECT key FROM {self._name}").fetchall()
+        return (saved.as_tuples(json.loads(key)) for (key,) in rows)
+
     def __getitem__(self, key: Id) -> bytes:
-        if (value := self._value(key)) is None:
+        if (value := self.get(key)) is None:
             raise sqlite3.DatabaseError(f"it lacks {self._name}[{key!r}]")
         return value
 
-    def keys(self) -> list[Id]:
-        rows = self._connection.execute(f"SELECT key FROM {self._name}")
-        return [saved.as_tuples(json.loads(key)) for (key,) in rows]
-
-    def get(self, keys: Iterable[Id]) -> list[bytes | None]:
-        return list(map(self._value, keys))
-
-    def put(self, keys: Sequence[Id], values: Sequence[bytes | None]) -> None:
-        for key, value in zip(map(json.dumps, keys), values, strict=True):
-            if value is None:
-                self._connection.execute(f"DELETE FROM {self._name} WHERE key = ?", [key])
-            else:
-                self._connection.execute(
-                    f"INSERT INTO {self._name} VALUES (?, ?) "
-                    "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-                    [key, value + _checksum(value)],
-                )
-
-    def _value(self, key: Id) -> bytes | None:
+    def get(self, key: Id) -> bytes | None:
         query = f"SELECT value FROM {self._name} WHERE key = ?"
         for (stored,) in self._connection.execute(query, [json.dumps(key)]).fetchall():
             if not isinstance(stored, bytes) or _checksum(value := stored[:-4]) != stored[-4:]:
                 raise sqlite3.DatabaseError(f"{self._name}[{key!r}] fails its checksum")
             return value
         return None
+
+    def put(self, keys: Sequence[Id], values: Sequence[bytes]) -> None:
+        self._connection.executemany(
+            f"INSERT INTO {self._name} VALUES (?, ?) "
+            "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            ((json.dumps(key), x + _checksum(x)) for key, x in zip(keys, values, strict=True)),
+        )
+
+    def delete(self, keys: Sequence[Id]) -> None:
+        query = f"DELETE FROM {self._name} WHERE key = ?"
+        self._connection.executemany(query, ([json.dumps(key)] for key in keys))
 
 
 def _checksum(value: bytes) -> bytes:
@@ -227,13 +225,13 @@ def _code(error: sqlite3.Error) -> int:
     return error.sqlite_errorcode & 0xFF  # without its refinement
 
 
-def _layout(programs: Programs) -> list[str]:
-    return [f"{path}: {x.dtype}{x.shape}" for path, x in programs.arrays.items()]
+def _layout(policy: CompiledPolicy) -> list[str]:
+    return [f"{path}: {x.dtype}{x.shape}" for path, x in policy.arrays.items()]
 
 
-def _leaves(data: bytes, programs: Programs) -> Leaves:
+def _leaves(data: bytes, policy: CompiledPolicy) -> Leaves:
     leaves, offset = [], 0
-    for like in programs.arrays.values():
+    for like in policy.arrays.values():
         leaves.append(np.frombuffer(data, like.dtype, like.size, offset).reshape(like.shape))
         offset += leaves[-1].nbytes
     return leaves

@@ -21,8 +21,8 @@ Contexts: TypeAlias = ArrayLike | Iterable[Context] | Mapping[str, ArrayLike] | 
 
 def checked_id(given: object) -> Id:
     """Return an id as a value that is the same after it has been saved."""
-    if given is None or type(given) in (str, int):
-        return given  # type: ignore[return-value]
+    if given is None or type(given) is str or type(given) is int:
+        return given
     if isinstance(given, str | uuid.UUID):
         return str.__str__(given) if isinstance(given, str) else str(given)
     if isinstance(given, numbers.Integral) and not isinstance(given, bool):
@@ -80,46 +80,40 @@ def one_for_each(what: str, values: Any, given: Iterable[Id], ids: list[Id]) -> 
     return values
 
 
-def context(spec: AgentSpec, given: Any) -> np.ndarray | float:
-    """Return the context as one row, or 0 if the problem has none."""
-    if not (dim := spec.problem.context_dim):
-        if given is not None:
-            hint = ": make the agent with context_dim= or context_names=" * spec.gives_names
-            raise ValueError(f"this problem has no contexts{hint}")
-        return 0
-    if _has_names(spec, given):
-        values = zip(spec.context_names, _by_name(spec, given), strict=True)
-        return np.array([[_number(f"context[{name!r}]", value) for name, value in values]])
-    if np.shape(given) != (dim,):
-        names = f", or a dict with {listed(spec.context_names)}" if spec.context_names else ""
-        raise ValueError(f"context must be a vector of length {dim}{names}")
-    return checks.array("context", given, 1)[None]
+def context(spec: AgentSpec, given: Context) -> np.ndarray | None:
+    """Return one decision's context, or None if the problem has none."""
+    if spec.problem.context_dim:
+        return _vector(spec, given)
+    if given is not None:
+        hint = ": make the agent with context_dim= or context_names=" * spec.gives_names
+        raise ValueError(f"this problem has no contexts{hint}")
+    return None
 
 
-def contexts(spec: AgentSpec, given: Any, n_rows: int) -> np.ndarray | float:
+def contexts(spec: AgentSpec, given: Any, n_rows: int) -> np.ndarray | None:
     if not (dim := spec.problem.context_dim):
         return context(spec, given)
     if isinstance(given, pd.DataFrame | Mapping) and _has_names(spec, given):
         columns = zip(spec.context_names, _by_name(spec, given), strict=True)
         given = np.array([checks.array(f"contexts[{name!r}]", x, 1) for name, x in columns]).T
     elif isinstance(given, list | tuple) and any(_has_names(spec, row) for row in given):
-        given = np.concatenate([context(spec, row) for row in given])
+        given = [_vector(spec, row) for row in given]
     if given is None or (rows := checks.array("contexts", given, 2)).shape != (n_rows, dim):
         raise ValueError(f"contexts must have a row of length {dim} for each of the {n_rows:,} ids")
     return rows
 
 
-def features(spec: AgentSpec, given: PerArm, *n_rows: int) -> np.ndarray | float:
-    """Return the arms' features in one decision or in `n_rows`, or 0 if they do not change."""
+def features(spec: AgentSpec, given: PerArm, *n_rows: int) -> np.ndarray | None:
+    """Return the arms' features in one decision or in `n_rows`, or None if they are fixed."""
     if not (dim := spec.round_feature_dim):
         if given is not None:
             raise ValueError("this problem has no features that change")
-        return 0
+        return None
     if not n_rows:
         given = in_arm_order("features", given, spec.n_arms, spec.names)
     if np.shape(given) != (shape := (*n_rows, spec.problem.n_arms, dim)):
         raise ValueError(f"features must have the shape {shape}")
-    return checks.array("features", given, len(shape)).reshape(-1, *shape[-2:])
+    return checks.array("features", given, len(shape))
 
 
 def available(spec: AgentSpec, given: PerArm | Arms) -> np.ndarray | None:
@@ -149,7 +143,7 @@ def available(spec: AgentSpec, given: PerArm | Arms) -> np.ndarray | None:
 
 
 def action(spec: AgentSpec, given: Any) -> np.ndarray:
-    if not (places := spec.problem.places):
+    if not (places := spec.places):
         return np.array([spec.index_of(given, "action")])
     if np.shape(given) != (places,) or len(set(np.ravel(given))) < places:
         raise ValueError(f"action must list {places} different arms, got {given!r}")
@@ -162,9 +156,9 @@ def fill_outcomes(spec: AgentSpec, decisions: np.ndarray, rewards: Any, costs: A
         raise ValueError("give cost= if the environment has costs, and only then")
     if costs is not None:
         decisions["cost"].T[:] = _numbers("cost", costs, 0, np.inf)
-    if not spec.problem.places:
-        decisions["valid"] = 1
-        decisions["reward"] = decisions["rewards"] = _numbers("reward", rewards, *spec.reward_range)
+    if not spec.places:
+        decisions["rewards"] = _numbers("reward", rewards, *spec.reward_range)
+        decisions["reward"], decisions["valid"] = decisions["rewards"], 1
         return
     for decision, own in zip(decisions, rewards, strict=True):
         n_shown = np.count_nonzero(decision["action"] >= 0)
@@ -202,7 +196,8 @@ def names_in(spec: AgentSpec, log: Log) -> list[str]:
 
 def contexts_in(spec: AgentSpec, log: Log, size: int) -> Iterator[np.ndarray]:
     """Yield a log's contexts, `size` rows at a time, with their columns in the agent's order."""
-    columns: Any = slice(dim := spec.problem.context_dim)
+    dim = spec.problem.context_dim
+    columns: slice | list[int] = slice(dim)
     if spec.context_names and log.context_names:
         columns = _by_name(spec, {name: index for index, name in enumerate(log.context_names)})
     elif dim not in (0, log.context_dim):
@@ -210,6 +205,16 @@ def contexts_in(spec: AgentSpec, log: Log, size: int) -> Iterator[np.ndarray]:
     for start in range(0, len(log.action), size):
         part = slice(start, start + size)
         yield log.take(part).context[:, columns] if dim else np.zeros((len(log.action[part]), 0))  # type: ignore[index]
+
+
+def _vector(spec: AgentSpec, given: Any) -> np.ndarray:
+    if _has_names(spec, given):
+        values = zip(spec.context_names, _by_name(spec, given), strict=True)
+        return np.array([_number(f"context[{name!r}]", value) for name, value in values])
+    if np.shape(given) != (dim := spec.problem.context_dim,):
+        names = f", or a dict with {listed(spec.context_names)}" if spec.context_names else ""
+        raise ValueError(f"context must be a vector of length {dim}{names}")
+    return checks.array("context", given, 1)
 
 
 def _has_names(spec: AgentSpec, given: object) -> bool:
@@ -235,16 +240,15 @@ def _number(what: str, value: Any, low: float = -np.inf, high: float = np.inf) -
     return checks.number(what, value * 1 if is_flag else value, low, high)
 
 
-def _numbers(what: str, values: Any, low: float, high: float) -> np.ndarray | list[float]:
-    """Check many numbers as an array, and otherwise one by one, to say what is wrong."""
-    if len(values) > 1 and (
-        type(values) is np.ndarray or {*map(type, values)} <= {float, int, bool}
-    ):
-        array, most = np.asarray(values), checks.MAX_MAGNITUDE
-        is_numeric = array.ndim == 1 and array.dtype.kind in "biuf"
-        if is_numeric and max(low, -most) <= array.min() and array.max() <= min(high, most):
-            return array
-    return [_number(what, value, low, high) for value in values]
+def _numbers(what: str, values: Any, low: float, high: float) -> ArrayLike:
+    """Check plain numbers together, and any others one by one, to say what is wrong."""
+    least, most = max(low, -checks.MAX_MAGNITUDE), min(high, checks.MAX_MAGNITUDE)
+    if type(values) is np.ndarray:
+        is_numeric = values.ndim == 1 and values.dtype.kind in "biuf"
+        are_good = is_numeric and least <= values.min() and values.max() <= most
+    else:
+        are_good = all(type(x) in (float, int, bool) and least <= x <= most for x in values)
+    return values if are_good else [_number(what, value, low, high) for value in values]
 
 
 def _is_by_arm(spec: AgentSpec, given: object) -> bool:

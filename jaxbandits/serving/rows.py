@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, ArrayLike, PyTree
 
 from .spec import AgentSpec
 
@@ -35,19 +35,16 @@ class RowTypes(NamedTuple):
     @classmethod
     def of(cls, spec: AgentSpec, for_update: dict[str, jax.ShapeDtypeStruct]) -> "RowTypes":
         shape, context = spec.action_spec.shape, ("context", "f4", (spec.problem.context_dim,))
-        decision: list[Any] = [("round", "i4"), ("number", "i4"), ("logged", "f4"), context]
+        decision: list[tuple] = [("round", "i4"), ("number", "i4"), ("logged", "f4"), context]
         decision += [(name, "i4", shape) for name in ("action", "valid")]
         decision += [(name, "f4", shape) for name in ("probability", "reward", "cost")]
         decision += [("features", "f4", (*shape, spec.round_feature_dim)), ("rewards", "f8", shape)]
         decision += [(path, _in_words(x.dtype), x.shape) for path, x in for_update.items()]
+        n_words = np.dtype(decision).itemsize // 4
         shown = [
             ("pending", "i4"),
             ("all_features", "f4", (spec.problem.n_arms, spec.round_feature_dim)),
-            (
-                "latest",
-                "i4",
-                (np.dtype(decision).itemsize // 4,),
-            ),  # the last decision with a reward
+            ("latest", "i4", (n_words,)),  # the last decision with a reward
             ("n_blocks", "i4"),  # of trials
         ]
         log = [("action", "i4"), ("reward", "f8"), ("probability", "f8"), context]
@@ -58,9 +55,9 @@ class Row(NamedTuple):
     """One record inside a compiled program."""
 
     words: Array
-    dtype: Any
+    dtype: Any  # a structured one, whose `fields` NumPy's types allow to be None
 
-    def field(self, name: str) -> Any:
+    def field(self, name: str) -> PyTree:
         """Read a field, which is None if it has no length."""
         dtype, start = self.dtype.fields[name]
         if not dtype.itemsize:
@@ -68,7 +65,7 @@ class Row(NamedTuple):
         words = self.words[start // 4 : (start + dtype.itemsize) // 4]
         return words.view(dtype.base).reshape(dtype.shape)
 
-    def replace(self, values: dict[str, Any]) -> "Row":
+    def replace(self, values: dict[str, ArrayLike]) -> "Row":
         words = self.words
         for name, value in values.items():
             dtype, start = self.dtype.fields[name]
@@ -87,7 +84,7 @@ def as_bytes(records: np.ndarray) -> list[bytes]:
     return records.view(f"V{records.itemsize}").tolist()
 
 
-def scan(step: Callable[..., Any], carry: PyTree, rows: Array, count: Array | None) -> PyTree:
+def scan(step: Callable[..., PyTree], carry: PyTree, rows: Array, count: Array | None) -> PyTree:
     """Scan `step(carry, index, row)` over the first `count` rows, or over the only one if None."""
 
     def advance(index: Array, loop: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:

@@ -14,10 +14,11 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from ..compiler import digests
 from ..core.clustering import for_arms
@@ -28,7 +29,7 @@ from ..engine.settings import Settings
 from ..storage.cache import source_digest
 from ..storage.describe import describe, difference
 from ..storage.files import Arrays, read_arrays, require_known_format, write_arrays
-from .programs import Programs, programs_for
+from .compiled import CompiledPolicy
 from .rows import FEEDBACK, as_bytes
 from .spec import AgentSpec
 from .state import AgentState, Tables
@@ -36,9 +37,12 @@ from .state import AgentState, Tables
 if sys.platform != "win32":
     import fcntl
 
+Json: TypeAlias = Any
+
 FORMAT_VERSION = 2
 _HEADER, _FORMAT_KEY = "agent.json", "jaxbandits_agent_format"
 _GROUPS = "open", "held", "unread"  # of decisions
+_COUNTS = "round", "n_chosen", "n_dropped", "log_start"
 _SPEC = [field.name for field in dataclasses.fields(AgentSpec) if field.name != "problem"]
 _TREE = [field.name for field in dataclasses.fields(Tree) if field.name != "extent"]
 _PROBLEM_ARRAYS = "available", "n_real", "reward_range", "table", "features"
@@ -61,7 +65,7 @@ _NOT_IN_FORMAT_1 = ".available.value"  # of `tsallis_inf`, which then starts fro
 
 
 class Contents(NamedTuple):
-    header: dict[str, Any]  # of JSON values
+    header: dict[str, Json]
     arrays: Arrays
 
     def packed(self) -> Arrays:
@@ -131,7 +135,7 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def describe_setup(spec: AgentSpec, programs: Programs) -> Contents:
+def describe_setup(spec: AgentSpec, policy: CompiledPolicy) -> Contents:
     """Describe the spec and the policy, which a saved agent and a database store alike."""
     problem = spec.problem
     timing = problem.timing and {
@@ -139,9 +143,9 @@ def describe_setup(spec: AgentSpec, programs: Programs) -> Contents:
         for name in ("delay", "batch", "backlog", "longest", "_deliveries")
     }
     header = {name: getattr(spec, name) for name in _SPEC} | {
-        "policy": describe(programs.policy),
-        "code": programs.digest and {"digest": programs.digest, "tracer": source_digest()},
-        "settings": programs.settings.changing_results(),
+        "policy": policy.description,
+        "code": policy.digest and {"digest": policy.digest, "tracer": source_digest()},
+        "settings": policy.settings.changing_results(),
         "problem": {name: getattr(problem, name) for name in _PROBLEM_VALUES},
         "timing": timing,
         "n_own_trees": len(problem._trees),
@@ -156,33 +160,35 @@ def spec_in(contents: Contents) -> AgentSpec:
     header, arrays = contents
 
     def tree(number: int) -> Tree | None:
-        fields: Any = _under(f"tree{number}.", arrays)
+        fields: PyTree = _under(f"tree{number}.", arrays)
         return Tree(**fields)._measured() if fields else None
 
-    fields: Any = header["problem"] | _under("problem.", arrays)
+    fields: PyTree = header["problem"] | _under("problem.", arrays)
     if timing := header["timing"]:
         rounds = {name: timing[name] for name in ("delay", "batch", "longest")}
         rounds = {name: x if x is None else np.array(x) for name, x in rounds.items()}
         fields["timing"] = Timing(**timing | rounds)
-    own: Any = tuple(tree(1 + number) for number in range(header["n_own_trees"]))
+    own: PyTree = tuple(tree(1 + number) for number in range(header["n_own_trees"]))
     options = {name: as_tuples(header[name]) for name in _SPEC if name in header}
     return AgentSpec(Problem(**fields, tree=tree(0), _trees=own), **options)
 
 
-def programs_in(contents: Contents, spec: AgentSpec, given: PolicyLike, edited: bool) -> Programs:
+def policy_in(
+    contents: Contents, spec: AgentSpec, given: PolicyLike, edited: bool
+) -> CompiledPolicy:
     """Trace the policy under the stored settings of JAX, if it is the one that was stored."""
-    header, policy = contents.header, for_arms(as_policy(given), spec.n_arms, spec.names)
-    if found := difference({"policy": header["policy"]}, {"policy": describe(policy)}):
+    header, own = contents.header, describe(for_arms(as_policy(given), spec.n_arms, spec.names))
+    if found := difference({"policy": header["policy"]}, {"policy": own}):
         raise ValueError(found)
     stored, current = header["settings"], Settings.current().values
     settings = Settings({name: stored.get(f"jax_{name}", value) for name, value in current.items()})
     with settings.applied(jit=False):
-        programs = programs_for(given, spec)
+        policy = CompiledPolicy.of(given, spec)
     # A digest of a trace means nothing once the package or JAX has changed.
     is_comparable = not edited and (code := header["code"]) and code["tracer"] == source_digest()
-    if is_comparable and programs.digest not in (code["digest"], None):
+    if is_comparable and policy.digest not in (code["digest"], None):
         raise ValueError("its code has changed. If you mean that, pass edited=True")
-    return programs
+    return policy
 
 
 @contextlib.contextmanager
@@ -195,9 +201,9 @@ def same_policy(source: object) -> Iterator[None]:
 
 
 def contents_of(state: AgentState) -> Contents:
-    spec, programs = state.spec, state.programs
-    header, arrays = describe_setup(spec, programs)
-    for path, leaf in zip(programs.arrays, state.policy_state, strict=True):
+    spec, policy = state.spec, state.policy
+    header, arrays = describe_setup(spec, policy)
+    for path, leaf in zip(policy.arrays, state.policy_state, strict=True):
         arrays[f"state{path}"] = np.asarray(leaf)
     rows = state.log_rows()
     arrays |= {f"log.{name}": rows[name] for name in rows.dtype.names or ()}
@@ -207,40 +213,37 @@ def contents_of(state: AgentState) -> Contents:
     delay, batch = spec.delay_and_batch
     for group, decisions in zip(_GROUPS, groups, strict=True):
         columns = {f"feedback.{name}": decisions[name] for name in FEEDBACK}
-        columns |= {
-            f"note{x}": decisions[x].astype(y.dtype) for x, y in programs.for_update.items()
-        }
+        for path, like in policy.for_update.items():
+            columns[f"note{path}"] = decisions[path].astype(like.dtype)
         rewards = np.where(decisions["valid"], decisions["rewards"], np.nan)
         columns["rewards"] = rewards if spec.problem.places else rewards[:, None]
         columns["due"] = (decisions["number"].astype(int) + delay + batch) // batch * batch
         columns["chance"] = decisions["logged"]
         arrays |= {f"{group}.{name}": column for name, column in columns.items()}
-    counts = {
-        name: getattr(state, name) for name in ("round", "n_chosen", "n_dropped", "log_start")
-    }
+    counts = {name: getattr(state, name) for name in _COUNTS}
     return Contents(header | counts | {"n_heard": state.n_learnt, "ids": ids}, arrays)
 
 
-def state_in(contents: Contents, policy: PolicyLike, edited: bool, tables: Tables) -> AgentState:
+def state_in(contents: Contents, given: PolicyLike, edited: bool, tables: Tables) -> AgentState:
     """Put a state together again in empty tables."""
     (header, arrays), spec = contents, spec_in(contents)
-    programs = programs_in(contents, spec, policy, edited)
+    policy = policy_in(contents, spec, given, edited)
     if header.get(_FORMAT_KEY) == 1:
-        arrays = _upgraded(arrays, programs)
+        arrays = _upgraded(arrays, policy)
     stored = _under("state", arrays)
-    for path in sorted(stored.keys() ^ programs.arrays.keys()):
+    for path in sorted(stored.keys() ^ policy.arrays.keys()):
         raise ValueError(f"only one of the two has state{path}")
-    leaves = [_fitted(path, stored[path], like) for path, like in programs.arrays.items()]
-    with programs.settings.applied():
+    leaves = [_fitted(path, stored[path], like) for path, like in policy.arrays.items()]
+    with policy.settings.applied():
         counts = header["round"], header["n_chosen"], header["n_heard"]
-        state = AgentState(spec, programs, jax.device_put(leaves), tables, *counts)
+        state = AgentState(spec, policy, jax.device_put(leaves), tables, *counts)
 
     n_earlier = max(state.n_learnt - len(arrays["log.action"]), 0)  # which format 1 does not say
     state.log_start = state.log_end = header.get("log_start", n_earlier)
     state.n_dropped = header["n_dropped"]
     state.append_to_log(**_under("log.", arrays))
 
-    opened, held, unread = (_decisions(_under(f"{x}.", arrays), programs) for x in _GROUPS)
+    opened, held, unread = (_decisions(_under(f"{x}.", arrays), policy) for x in _GROUPS)
     due = np.append(arrays["open.due"], arrays["held.due"])
     numbers = _numbers(spec, due, np.append(opened["round"], held["round"]))
     opened["number"], held["number"] = np.split(numbers, [len(opened)])
@@ -251,34 +254,34 @@ def state_in(contents: Contents, policy: PolicyLike, edited: bool, tables: Table
     return state
 
 
-def _decisions(columns: Arrays, programs: Programs) -> np.ndarray:
-    decisions = np.zeros(len(columns["due"]), programs.types.decision)
+def _decisions(columns: Arrays, policy: CompiledPolicy) -> np.ndarray:
+    decisions = np.zeros(len(columns["due"]), policy.types.decision)
     if len(decisions):
         for name, column in _under("feedback.", columns).items():
             decisions[name] = column
-        for path, like in programs.for_update.items():
+        for path, like in policy.for_update.items():
             decisions[path] = _viewed(columns[f"note{path}"], like.dtype)
         decisions["logged"] = columns["chance"]
         decisions["rewards"] = columns["rewards"].reshape(decisions["rewards"].shape)
     return decisions
 
 
-def _upgraded(arrays: Arrays, programs: Programs) -> Arrays:
+def _upgraded(arrays: Arrays, policy: CompiledPolicy) -> Arrays:
     """Give the arrays of format 1 the paths that the policy's state has today."""
     arrays = dict(arrays)
-    for index, path in enumerate(programs.arrays):
+    for index, path in enumerate(policy.arrays):
         old = functools.reduce(lambda name, parts: name.replace(*parts), _RENAMED.items(), path)
-        for prefix in ["state"] + [f"{x}.note" for x in _GROUPS if path in programs.for_update]:
+        for prefix in ["state"] + [f"{x}.note" for x in _GROUPS if path in policy.for_update]:
             if prefix + path in arrays:
                 continue
             if prefix + old in arrays:
                 arrays[prefix + path] = arrays.pop(prefix + old)
             elif path.endswith(_NOT_IN_FORMAT_1):
-                arrays[prefix + path] = np.asarray(programs.start()[index])
+                arrays[prefix + path] = np.asarray(policy.start()[index])
     return arrays
 
 
-def as_tuples(stored: Any) -> Any:
+def as_tuples(stored: Json) -> Json:
     """Turn the lists of JSON back into the tuples that they were."""
     return tuple(map(as_tuples, stored)) if isinstance(stored, list | tuple) else stored
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import PyTree
 
 from .. import envs
 from ..core import checks
@@ -26,13 +27,10 @@ from ..storage.describe import describe
 
 Arm = str | int
 Arms = Arm | Iterable[Arm]
+Action = int | list[int]  # an arm's index, or those of a slate
 ClusterPaths = tuple[tuple[str, ...], ...]  # for each arm, its labels from coarse to fine
 
-_KINDS = {
-    "one arm": ActionSpec,
-    "slate": SlateSpec,
-    "cascade": CascadeSpec,
-}  # by their names on disk
+_KINDS = {"one arm": ActionSpec, "slate": SlateSpec, "cascade": CascadeSpec}  # as named on disk
 _BYTES_FOR_AN_ARM = 500  # at the peak, with its name and its clusters
 _MAX_CONTEXT_DIM = 100_000
 _SETTINGS = "horizon", "seed", "max_open", "max_log"
@@ -84,7 +82,7 @@ class AgentSpec:
             horizon = checks.integer("horizon", horizon, high=checks.MAX_ROUNDS)
         seed = checks.integer("seed", seed, 0, 2**63 - 1)
         limits = checks.integer("max_open", max_open), checks.integer("max_log", max_log, 0)
-        columns, given = _context_names(context_names), dict[str, Any]()
+        columns, given = _context_names(context_names), dict[str, PyTree]()
         if gives_names := not isinstance(env, Environment):
             names: Any = checked_names(env)
             if np.shape(reward_range) != (2,) or not reward_range[0] < reward_range[1]:
@@ -117,11 +115,21 @@ class AgentSpec:
 
     @functools.cached_property
     def action_spec(self) -> ActionSpec:
-        return _KINDS[self.kind](self.problem.places) if self.problem.places else ActionSpec()
+        return _KINDS[self.kind](self.places) if self.places else ActionSpec()
 
     @functools.cached_property
     def n_arms(self) -> int:
         return int(self.problem.n_real)
+
+    @functools.cached_property
+    def places(self) -> int:
+        """The length of a slate, or 0."""
+        return self.problem.places
+
+    @functools.cached_property
+    def holds_back(self) -> bool:
+        """Whether the environment has a delay or feedback batches."""
+        return self.problem.timing is not None
 
     @functools.cached_property
     def reward_range(self) -> list[float]:
@@ -197,7 +205,7 @@ class AgentSpec:
         names = checked_names(self.arms + new) if self.gives_names else self.arms + new
         arm_names(names, len(names))
         paths = self._paths_with(given, [clusters] if isinstance(clusters, Arm) else clusters)
-        changes: dict[str, Any] = {
+        changes: dict[str, PyTree] = {
             "available": np.append(problem.available, np.ones(len(new), bool)),
             "n_real": np.array(len(names)),
             "tree": paths and _tree(paths),
@@ -214,7 +222,7 @@ class AgentSpec:
         self,
         policy: Policy,
         env: Environment | Iterable[Arm] | None,
-        options: dict[str, Any],
+        options: dict[str, PyTree],
         source: Path,
     ) -> None:
         """Refuse arms or options that are not this agent's.
@@ -244,7 +252,7 @@ class AgentSpec:
 
     def _environment(self) -> object:
         """Describe what an environment says beyond which arms there are."""
-        ignored: dict[str, Any] = dict.fromkeys(["available", "n_real", "tree", "_trees"])
+        ignored: dict[str, PyTree] = dict.fromkeys(["available", "n_real", "tree", "_trees"])
         return self.gives_names or describe(
             [self.kind, dataclasses.replace(self.problem, **ignored)]
         )
@@ -327,7 +335,7 @@ def _kind(problem: Problem, action_spec: ActionSpec) -> str:
     return next(name for name, kind in _KINDS.items() if type(action_spec) is kind)
 
 
-def _cluster_paths(clusters: Iterable[Any]) -> ClusterPaths:
+def _cluster_paths(clusters: Iterable[Arms]) -> ClusterPaths:
     return tuple(tuple(arm_name(x) for x in as_list(path) if pd.notna(x)) for path in clusters)
 
 

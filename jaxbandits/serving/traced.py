@@ -1,10 +1,10 @@
-"""An agent's policy as compiled programs, each of which takes one record or many."""
+"""An agent's policy as pure functions of its state and of records, traced for one problem."""
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import equinox as eqx
 import jax
@@ -22,7 +22,7 @@ from ..core.clustering import for_arms, without_clusterings
 from ..core.errors import explained
 from ..core.observations import Feedback, Obs
 from ..core.policy import any_part, prepared
-from ..core.problem import Problem, Timing
+from ..core.problem import Problem
 from ..core.signals import signal
 from ..core.wrapper import PolicyLike, as_policy
 from ..engine.program import shapes_of, split
@@ -31,19 +31,19 @@ from ..loop import randomness
 from ..loop.actor import Actor, FeedbackQueue
 from ..loop.faults import spoilt_fields
 from ..loop.queues import PendingFeedback
-from ..numerics.arrays import is_key, n_bytes, on_device, when
+from ..numerics.arrays import is_key, n_bytes, when
 from ..numerics.bits import key_of, words_of_seeds
 from ..numerics.statics import unwrap_static
 from ..numerics.tracing import afresh
 from ..storage.describe import describe, has_code
-from .rows import FEEDBACK, Row, RowTypes, as_words, scan
+from .rows import FEEDBACK, Row, RowTypes, scan
 from .spec import AgentSpec
 
-Leaves = list[Any]  # a pytree's arrays, NumPy's or JAX's, with any key as its two words
-Mask = Any  # a flag for each arm, or None if all are available
-Compiled = Callable[..., Any]
+Leaves = list[PyTree]  # a pytree's arrays, NumPy's or JAX's, with any key as its two words
+Mask = np.ndarray | Array | None  # a flag for each arm, or None if all are available
+Function = Callable[..., PyTree]
+Shapes = dict[str, jax.ShapeDtypeStruct]
 
-_WORDS_AT_ONCE = 2**18  # of the rows of one call
 _COPIES = 4  # of a state: before and after a call, and XLA's temporaries
 _LEAST_BY_FORMULA = 1e-6  # an integral leaves out tails that are smaller
 _NAN_PROBABILITY = signal("gave its action a probability of NaN")
@@ -63,74 +63,41 @@ class _NoHorizon:
         return "<the agent was given no horizon=>"
 
 
-_NO_HORIZON: Any = _NoHorizon()
+class TracedPolicy:
+    """A policy's code, traced once for one record, and what those traces show about it.
 
-
-def programs_for(given: PolicyLike, spec: AgentSpec) -> "Programs":
-    """Trace a policy for rewards that come in any order or, if it needs that, each in its turn."""
-    policy, name = as_policy(given), type(given).__name__
-    if capabilities_of(policy).needs_means:
-        raise ValueError(f"policy {name} needs the true means, which an agent does not know")
-    if any_part(policy, "calls_python"):
-        raise ValueError(
-            "an agent cannot take jb.policies.python, whose state it could neither save nor "
-            "restore. Call that object's select and update yourself"
-        )
-    has_schedule = any_part(policy, "follows_schedule")
-    if any_part(policy, "learns_in_step"):  # its rewards queue up, so it never gets many at once
-        needs_order = has_schedule or any_part(policy, "importance_weighted")
-        why = f"policy {name} has a step of its own, which hides its rounds" * needs_order
-        return Programs(given, spec, spec.problem, why)
-    zero: Any = np.array(0)
-    timing = spec.problem.timing or Timing(zero, None, 0)
-    backlog, longest = timing.backlog + spec.max_open, zero + checks.MAX_ROUNDS
-    timing = Timing(timing.delay, timing.batch, backlog, longest=np.array(longest))  # type: ignore[arg-type]
-    try:
-        programs = Programs(given, spec, dataclasses.replace(spec.problem, timing=timing), "")
-        if not has_schedule or spec.gives_names or spec.problem.timing:
-            return programs
-        why = (
-            f"policy {name} commits in another way if feedback can be late. For that, make the "
-            "agent from names"
-        )
-    except ValueError as error:
-        why = str(error)
-    return Programs(given, spec, spec.problem, why)
-
-
-class Programs:
-    """Plays a policy on a problem. It holds nothing that changes, so copies of an agent share it.
-
-    The policy's code is traced once, for one record. The programs are made from those traces when
-    they are first needed. Each takes `fixed` first: the policy's numbers, the problem and the seed.
+    Each function takes `fixed` first: the policy's numbers, the problem and the seed.
 
     Attributes:
-        why_in_turn: Why the policy needs each reward before the next decision, or "".
         shapes: The policy's state, with the shape and dtype of each array in its place.
         arrays: The same by the path of each array, such as ".arms.pulls".
         for_update: Those of them that `select` writes for the `update` of the same decision.
         cannot_fail: Whether the state is only a built-in rule's counts, which need no check.
-        learns_in_select: Whether `select` first learns from its first question's `latest`. A call
-            costs more than such an update, which then needs no call of its own.
+        learns_in_select: Whether `select_rows` first learns from its first question's `latest`. A
+            call costs more than such an update, which then needs no call of its own.
+        keeps_probabilities: Whether `select` leaves in the state those that it chose by.
     """
 
-    def __init__(self, given: PolicyLike, spec: AgentSpec, problem: Problem, why: str) -> None:
-        self.given, self.name, self.why_in_turn = given, type(given).__name__, why
-        self.policy = for_arms(as_policy(given), spec.n_arms, spec.names)
-        self.can, self.has_code = capabilities_of(self.policy), has_code(describe(self.policy))
-        self.learns_in_step = any_part(self.policy, "learns_in_step")
+    def __init__(self, given: PolicyLike, spec: AgentSpec, problem: Problem) -> None:
+        self.given, self.name, self._spec = given, type(given).__name__, spec
+        policy = for_arms(as_policy(given), spec.n_arms, spec.names)
+        self.can, self.description = capabilities_of(policy), describe(policy)
+        self.has_code = has_code(self.description)
+        self.learns_in_step = any_part(policy, "learns_in_step")
+        self.keeps_probabilities = bool(self.can.last_probabilities) and not (
+            self.can.recommendation or problem.places
+        )
         self.is_eager = jax.config.jax_disable_jit
         self.settings, self.problem = Settings.current(), problem
-        self._spec, self._compiled = spec, dict[object, Compiled]()
-        self._bare_policy = without_clusterings(self.policy)[0]
-        problem = dataclasses.replace(problem, horizon=spec.horizon or _NO_HORIZON)
+        self._policy = without_clusterings(policy)[0]
+        problem = dataclasses.replace(problem, horizon=spec.horizon or _NoHorizon())  # type: ignore[arg-type]
         with self._tracing():
             self._check(horizon=spec.horizon or 1)
-            numbers, self._form = split(prepared(self._bare_policy, problem))
-            self._fixed_on_host, self._layout = jax.tree.flatten((numbers, problem))
-            self._fixed_on_host.append(words_of_seeds(np.array([spec.seed]))[0])
-            self._fixed_shapes = shapes_of(self._fixed_on_host)
-            self._start, self.shapes = compiled_once(self._first_state, self._fixed_shapes)
+            numbers, self._form = split(prepared(self._policy, problem))
+            self.fixed, self._layout = jax.tree.flatten((numbers, problem))
+            self.fixed.append(words_of_seeds(np.array([spec.seed]))[0])
+            self.fixed_shapes = shapes_of(self.fixed)
+            self.first_state, self.shapes = compiled_once(self._first_state, self.fixed_shapes)
             self.arrays, self.for_update = _arrays_by_path(self.shapes)
             self.types = RowTypes.of(spec, self.for_update)
             size = n_bytes(self.arrays) + self.types.question.itemsize
@@ -138,17 +105,13 @@ class Programs:
             self._select, (changed, _, given, _) = self._traced(self._select_row, None)
             self.gives_probability = given is not None
             self.changes_in_select = bool(jax.tree.leaves(changed))
-            self._update = self._traced(self._update_row, dtype=self.types.decision)[0]
+            self._update = compiled_once(self._update_row, *self._examples(self.types.decision))[0]
             self.cannot_fail = not self.has_code and bool(self.can.batch_form(self.shapes))
         self.learns_in_select = self.cannot_fail and self.can.is_flat_rule and not self.is_eager
-        self.rows_at_once = max(_WORDS_AT_ONCE // (self.types.question.itemsize // 4), 1)
         if self.has_code:  # it may be edited later, so no trace can wait until it is needed
             _ = self.formula
             with contextlib.suppress(ValueError):  # which is raised again if it is needed
                 _ = self.select_among
-
-    def start(self) -> Leaves:
-        return _arrays_of(self._call(self._start))
 
     def tree_of(self, state: Leaves) -> PolicyState:
         """Put a state's arrays back in their pytree, in which what is static is still wrapped."""
@@ -156,62 +119,47 @@ class Programs:
 
     def checked(self, state: PolicyState, source: str) -> Leaves:
         """Return the arrays of a state from outside, if it has the shapes of this policy's."""
-        return _arrays_of(returns.like(self.shapes, state, source))
+        return arrays_of(returns.like(self.shapes, state, source))
 
-    def select(self, state: Leaves, questions: np.ndarray, mask: Mask) -> tuple[Leaves, np.ndarray]:
-        """Return the state and the decisions after these questions, which all have the first round.
+    def require_off_policy(self, what: str) -> None:
+        """Refuse a policy that cannot learn from an action that it did not choose."""
+        if self.for_update or any_part(self._policy, "importance_weighted"):
+            raise ValueError(
+                f"policy {self.name} weighs a reward by its own probability of the arm, so it "
+                "cannot learn from an action that it did not choose"
+            )
+        if any_part(self._policy, "follows_schedule"):
+            raise ValueError(
+                f"policy {self.name} plays by a fixed schedule, which an action from outside "
+                "would break"
+            )
+        if self.learns_in_step:
+            raise ValueError(f"{what} needs a policy with select and update, in place of step")
 
-        An action that is no arm stands for a fault.
-        """
-        changed, words = self.run(Programs._select_rows, state, questions, mask)
-        taken = bytearray(np.asarray(words)[: len(questions)])
-        return changed or state, np.frombuffer(taken, self.types.decision)
-
-    def update(self, state: Leaves, decisions: np.ndarray) -> tuple[Leaves, int]:
-        """Return the state after learning from these decisions, and the code of a fault, or 0."""
-        state, fault = self.run(Programs._update_rows, state, decisions, None)
-        return state, 0 if fault is None else int(fault)
-
-    def run(self, program: Compiled, state: Leaves, records: np.ndarray, mask: Mask) -> Any:
-        """Call `program(self, fixed, state, rows, count, mask)`, for two shapes of rows only."""
-        count = None if len(records) == 1 else np.int32(len(records))
-        rows = as_words(records, 1 if count is None else self.rows_at_once)
-        if (key := (program, count is None, mask is None)) not in self._compiled:
-            with self.settings.applied(jit=not self.is_eager), jax.disable_jit(self.is_eager):
-                examples = self._fixed_shapes, state, rows, count, mask
-                function = functools.partial(program, self)
-                self._compiled[key] = compiled_once(function, *examples, as_kernel=True)[0]
-        return self._call(self._compiled[key], state, rows, count, mask)
-
-    def select_for(self, mask: Mask) -> Compiled:
+    def select_for(self, mask: Mask) -> Function:
         """Return the trace of `_select_row` for all arms, or for those of any mask."""
         return self._select if mask is None else self.select_among
 
     @functools.cached_property
-    def select_among(self) -> Compiled:
+    def select_among(self) -> Function:
         """Hiding arms rules out some fast forms and some policies, so it has its own trace."""
         with self._tracing():
             self._check(horizon=self._spec.horizon or 1, sleeps=True)
-            jax.eval_shape(functools.partial(self._first_state, sleeps=True), self._fixed_shapes)
+            jax.eval_shape(functools.partial(self._first_state, sleeps=True), self.fixed_shapes)
             return self._traced(self._select_row, self.problem.available)[0]
 
     @functools.cached_property
-    def formula(self) -> Compiled | None:
+    def formula(self) -> Function | None:
         """The trace that gives each arm's probability, if the policy has a formula for it."""
         if self.problem.places or (self.keeps_probabilities and not self.can.probabilities):
             return None
         with self._tracing():
             trace, result = self._traced(self._probabilities_row, self.problem.available)
-        everything = self.problem.available
-        return result and (
-            lambda *args: trace(*args[:3], everything if args[3] is None else args[3])
-        )
 
-    @functools.cached_property
-    def keeps_probabilities(self) -> bool:
-        """Whether `select` leaves in the state the probabilities that it chose by."""
-        can = self.can
-        return bool(can.last_probabilities) and not (can.recommendation or self.problem.places)
+        def formula(fixed: Leaves, state: Leaves, words: Array, mask: Mask) -> Array:
+            return trace(fixed, state, words, self.problem.available if mask is None else mask)
+
+        return None if result is None else formula
 
     @functools.cached_property
     def logs_by_trials(self) -> bool:
@@ -241,37 +189,10 @@ class Programs:
         with self.settings.applied():
             return digests.of_program(jax.make_jaxpr(both)(*self._examples(self.types.question)))
 
-    @functools.cached_property
-    def _fixed(self) -> Leaves:
-        """Moving arrays to the device compiles, so it waits until all has been checked."""
-        return on_device(self._fixed_on_host)
-
-    def _check(self, **changes: Any) -> None:
-        self._bare_policy.check(dataclasses.replace(self.problem, **changes))
-
-    @contextlib.contextmanager
-    def _tracing(self) -> Iterator[None]:
-        with self.settings.applied(jit=False), explained(self.name), afresh():
-            yield
-
-    def _examples(self, dtype: np.dtype) -> tuple[Leaves, Leaves, jax.ShapeDtypeStruct]:
-        row = jax.ShapeDtypeStruct((dtype.itemsize // 4,), np.int32)
-        return self._fixed_shapes, list(self.arrays.values()), row
-
-    def _traced(self, function: Compiled, *mask: Mask, dtype: Any = None) -> tuple[Compiled, Any]:
-        return compiled_once(function, *self._examples(dtype or self.types.question), *mask)
-
-    def _call(self, function: Compiled, *args: PyTree) -> Any:
-        if Settings.current() == self.settings:  # applying them takes longer than a round
-            return function(self._fixed, *args)
-        with self.settings.applied(jit=False):
-            return function(self._fixed, *args)
-
-    # What follows is traced.
-
-    def _select_rows(
+    def select_rows(
         self, fixed: Leaves, state: Leaves, rows: Array, count: Array | None, mask: Mask
     ) -> tuple[Leaves | None, Array]:
+        """Decide each question in turn. Return the state, if it can change, and the decisions."""
         problem, shared = self.problem, None
         if self.learns_in_select:
             latest = Row(Row(rows[0], self.types.question).field("latest"), self.types.decision)
@@ -297,18 +218,34 @@ class Programs:
                 action = jnp.where(jnp.isnan(given) & (action >= 0), _NAN_PROBABILITY, action)
             if self.changes_in_select and (fault := self._fault(state, after)) is not None:
                 action = jnp.where(fault != 0, fault, action)
-            return after, decision.replace(
-                {"action": action, "logged": jnp.minimum(logged, 1)}
-            ).words
+            decision = decision.replace({"action": action, "logged": jnp.minimum(logged, 1)})
+            return after, decision.words
 
         after, decisions = scan(decide, state, rows, count)
         return after if self.changes_in_select or self.learns_in_select else None, decisions
 
-    def _update_rows(
+    def update_rows(
         self, fixed: Leaves, state: Leaves, rows: Array, count: Array | None, _: None
     ) -> tuple[Leaves, Array | None]:
+        """Learn from each decision in turn. Return the state, and the code of any fault."""
         after = scan(lambda x, _, row: (self._update(fixed, x, row), None), state, rows, count)[0]
         return after, self._fault(state, after)
+
+    def _check(self, **changes: PyTree) -> None:
+        self._policy.check(dataclasses.replace(self.problem, **changes))
+
+    @contextlib.contextmanager
+    def _tracing(self) -> Iterator[None]:
+        with self.settings.applied(jit=False), explained(self.name), afresh():
+            yield
+
+    def _examples(self, dtype: np.dtype) -> tuple[Leaves, Leaves, jax.ShapeDtypeStruct]:
+        row = jax.ShapeDtypeStruct((dtype.itemsize // 4,), np.int32)
+        return self.fixed_shapes, list(self.arrays.values()), row
+
+    def _traced(self, function: Function, mask: Mask) -> tuple[Function, PyTree]:
+        """Trace a function of one question, and return it with the shapes of its results."""
+        return compiled_once(function, *self._examples(self.types.question), mask)
 
     def _fault(self, before: Leaves, after: Leaves) -> Array | None:
         """Give the code for a field that is no longer finite, or 0."""
@@ -327,17 +264,15 @@ class Programs:
             before, randomness.policy_key(key_of(*fixed[-1]), obs.round), obs
         )
         pairs = zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True)
-        changed = [None if new is old else _arrays_of(new)[0] for old, new in pairs]
-        fields = dict(zip(self.for_update, _arrays_of(choice.for_update), strict=True))
+        changed = [None if new is old else arrays_of(new)[0] for old, new in pairs]
+        fields = dict(zip(self.for_update, arrays_of(choice.for_update), strict=True))
         fields["action"], given = choice.action, choice.probability
         fields["probability"] = jnp.nan if given is None else given
         if (features := row.field("all_features")) is not None:
             fields["features"] = features[choice.action]
         decision = row.replace(fields).words[: self.types.decision.itemsize // 4]
-        last = (
-            capabilities_of(actor.policy).last_probabilities if self.keeps_probabilities else None
-        )
-        return changed, decision, given, last and last(unwrap_static(after))
+        last = self.keeps_probabilities and capabilities_of(actor.policy).last_probabilities
+        return changed, decision, given, last(unwrap_static(after)) if last else None
 
     def _probabilities_row(self, fixed: Leaves, state: Leaves, words: Array, mask: Mask) -> PyTree:
         actor, obs = self._observe(fixed, Row(words, self.types.question), mask)
@@ -354,7 +289,7 @@ class Programs:
             feedback = dataclasses.replace(feedback, probability=None)
         kept = [row.field(path).astype(x.dtype) for path, x in self.for_update.items()]
         pending = PendingFeedback(feedback, _tree_like(parts_for_update(self.shapes), kept))
-        return _arrays_of(actor.learn(self.tree_of(state), pending))
+        return arrays_of(actor.learn(self.tree_of(state), pending))
 
     def _first_state(self, fixed: Leaves, sleeps: bool = False) -> PolicyState:
         return self._actor(fixed, sleeps).first_state(key_of(*fixed[-1]))
@@ -380,22 +315,23 @@ class Programs:
         return Feedback(**fields | {"valid": fields["valid"] != 0, "cost": cost})
 
 
-def _arrays_by_path(shapes: PolicyState) -> tuple[dict[str, Any], dict[str, Any]]:
+def _arrays_by_path(shapes: PolicyState) -> tuple[Shapes, Shapes]:
     """Name the shapes of a state's arrays, and of those inside a `ForUpdate`."""
     paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(shapes)]
-    arrays = dict(zip(paths, jax.eval_shape(_arrays_of, shapes), strict=True))
+    arrays = dict(zip(paths, jax.eval_shape(arrays_of, shapes), strict=True))
     parts = jax.tree.leaves(shapes, lambda part: isinstance(part, ForUpdate))
     flags = [isinstance(part, ForUpdate) for part in parts for _ in jax.tree.leaves(part)]
     return arrays, {path: arrays[path] for path, flag in zip(paths, flags, strict=True) if flag}
 
 
-def _arrays_of(tree: PyTree) -> Leaves:
+def arrays_of(tree: PyTree) -> Leaves:
     return [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(tree)]
 
 
 def _tree_like(shapes: PyTree, arrays: Leaves) -> PyTree:
     leaves, structure = jax.tree.flatten(shapes)
-    return structure.unflatten(  # type: ignore[attr-defined]
+    leaves = [
         jax.random.wrap_key_data(x, dtype=like.dtype) if is_key(like) else jnp.asarray(x)
         for x, like in zip(arrays, leaves, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, leaves)
