@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
@@ -19,6 +20,7 @@ from .problem import Problem, keyword
 from .stationary_arms import StationaryArms
 
 World: TypeAlias = PyTree  # the arms' state: whatever `start` returns
+AnyArray: TypeAlias = Array | np.ndarray  # NumPy's as an instance is drawn, and JAX's in a run
 Noise: TypeAlias = PyTree  # a key, or what `draw_ahead` drew with it
 
 

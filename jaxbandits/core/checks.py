@@ -46,10 +46,10 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
     return value
 
 
-def positive(name: str, value: object) -> float:
+def positive(name: str, value: object, high: float = math.inf) -> float:
     if isinstance(value := number(name, value), float) and value < 1 / MAX_MAGNITUDE:
         raise ValueError(f"{name} must be above 0, got {value!r}")
-    return value
+    return number(name, value, 0, high)
 
 
 def array(name: str, values: ArrayLike, ndim: int) -> np.ndarray:
@@ -64,6 +64,13 @@ def array(name: str, values: ArrayLike, ndim: int) -> np.ndarray:
     if result.ndim != ndim or result.size == 0:
         raise ValueError(f"{name} must be a non-empty {ndim}-D array, got the shape {result.shape}")
     everywhere(name, result, np.abs(result) <= MAX_MAGNITUDE, "be finite and within ±1e18")
+    return result
+
+
+def probabilities(name: str, values: ArrayLike, ndim: int) -> np.ndarray:
+    """As `array`, for numbers in [0, 1]."""
+    result = array(name, values, ndim)
+    everywhere(name, result, (result >= 0) & (result <= 1), "lie in [0, 1]")
     return result
 
 
@@ -156,8 +163,8 @@ def _scalar(name: str, value: object) -> float:
     require_unmasked(name, value)
     if isinstance(value, jax.core.Tracer):
         raise traced(name)
-    if getattr(value, "shape", None) == ():
-        value = value.item()  # type: ignore[attr-defined]
+    if hasattr(value, "item") and getattr(value, "shape", None) == ():
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return value  # type: ignore[return-value]

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 
 from ..numerics.statics import Static
 from .instance import Instance, row
-from .labels import ArmNames, ByName, in_arm_order, paths_of, unlabelled, with_labels
+from .labels import ArmNames, ByName, PerArm, in_arm_order, paths_of, unlabelled, with_labels
 from .policy import Policy
 from .problem import Problem
 from .stored_names import stored_as
@@ -28,10 +27,10 @@ class Clustering:
     """
 
     paths: np.ndarray | ByName | None
-    make: Callable[[np.random.Generator, Problem], Any] | None
+    make: Callable[[np.random.Generator, Problem], PerArm] | None
 
     @classmethod
-    def of(cls, given: Any) -> "Clustering":
+    def of(cls, given: PerArm) -> "Clustering":
         if callable(given):
             return cls(None, given)
         paths = paths_of(unlabelled(given))[0]

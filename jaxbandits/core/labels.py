@@ -216,7 +216,7 @@ def _positions(
     return [position[arm] for arm in arms]
 
 
-def paths_of(clusters: Any, n_arms: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def paths_of(clusters: PerArm, n_arms: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Return codes `[level, arm]`, with -1 after a path's end, and each arm's top-level label."""
     if isinstance(clusters, str | Mapping | set) or not hasattr(clusters, "__len__"):
         raise TypeError("clusters must be a list with a label, or a path of labels, for each arm")
@@ -232,7 +232,7 @@ def paths_of(clusters: Any, n_arms: int | None = None) -> tuple[np.ndarray, np.n
     return codes, columns[0]
 
 
-def _columns(clusters: Any) -> np.ndarray:
+def _columns(clusters: PerArm) -> np.ndarray:
     array = np.asarray(clusters) if hasattr(clusters, "ndim") else None
     if array is not None and (array.ndim > 1 or array.dtype != object):
         if array.ndim > 2:
@@ -243,7 +243,7 @@ def _columns(clusters: Any) -> np.ndarray:
     return np.array([path + [None] * (depth - len(path)) for path in paths], dtype=object).T
 
 
-def arm_names(names: Any, n_arms: int) -> tuple[str, ...] | None:
+def arm_names(names: ArmNames, n_arms: int) -> tuple[str, ...] | None:
     if names is None:
         return None
     text = pd.Index([str(name) for name in names])

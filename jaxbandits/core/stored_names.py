@@ -1,11 +1,11 @@
 """The names that built-in classes and functions have on disk, whatever they are called in code."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Named = TypeVar("Named")
 
-STORED_NAMES: dict[Any, str] = {}
+STORED_NAMES: dict[object, str] = {}
 
 
 def stored_as(name: str) -> Callable[[Named], Named]:

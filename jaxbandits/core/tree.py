@@ -2,11 +2,11 @@
 
 import dataclasses
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Int, PyTree
 
 _BY_CLUSTER = ("parent", "level", "first_child", "n_children", "first_position", "size", "is_lone")
 
@@ -76,7 +76,7 @@ class Tree(eqx.Module):
     def _widened(self, n_clusters: int, extent: Extent) -> "Tree":
         """Pad the tree to this many clusters, and make its extent cover this one too."""
         extra = [(0, 0)] * (self.parent.ndim - 1) + [(0, n_clusters - self.n_clusters)]
-        arrays: dict[str, Any] = {name: np.pad(getattr(self, name), extra) for name in _BY_CLUSTER}
+        arrays: PyTree = {name: np.pad(getattr(self, name), extra) for name in _BY_CLUSTER}
         return dataclasses.replace(self, extent=self.extent.covering(extent), **arrays)
 
     def top_clusters(self) -> np.ndarray:
@@ -178,5 +178,6 @@ def _assemble(levels: list[_Level], home: np.ndarray, home_start: np.ndarray) ->
     arm_at = np.argsort(keys, axis=1, kind="stable").astype(np.int32)
     position = np.empty_like(arm_at)
     np.put_along_axis(position, arm_at, np.arange(home.shape[1], dtype=np.int32), axis=1)
-    arrays: Any = parent, depth, first_child, n_children, start, size, is_lone, arm_at, position
-    return Tree(*arrays, home.astype(np.int32))  # type: ignore[call-arg]
+    by_cluster = parent, depth, first_child, n_children, start, size, is_lone
+    arrays: PyTree = *by_cluster, arm_at, position, home.astype(np.int32)
+    return Tree(*arrays)

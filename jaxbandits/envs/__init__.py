@@ -7,10 +7,15 @@ from ..core.lazy import import_on_first_use
 if TYPE_CHECKING:
     from .changing import drifting, piecewise
     from .clustered.features import clusters_from_features
-    from .clustered.hierarchical import hierarchical
-    from .clustered.synthetic import linear_clusters, sine_kmeans, sorted_tree, strong_dominance
+    from .clustered.synthetic import (
+        hierarchical,
+        linear_clusters,
+        sine_kmeans,
+        sorted_tree,
+        strong_dominance,
+    )
     from .continuous import function
-    from .custom import custom, stateful
+    from .custom import custom, of, stateful
     from .fixed import (
         bernoulli,
         classification,
@@ -25,7 +30,6 @@ if TYPE_CHECKING:
     from .games.given import sequence
     from .games.multiplayer import players
     from .games.sleep import sleeping
-    from .own import of
     from .shared import shared_linear, shared_logistic, wheel, with_features
     from .wrappers.delays import batched, delayed
     from .wrappers.derived import generated, scrambled

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt
 
-from ..core.arms import Arms, ArmTraits, Noise, Outcome, Scene
+from ..core.arms import AnyArray, Arms, ArmTraits, Noise, Outcome, Scene
 from ..core.checks import NEVER
 from ..core.problem import Problem
 from ..core.stationary_arms import StationaryArms
@@ -166,8 +166,8 @@ class LinearArms(Arms):
 class LabelledArms(Arms):
     """Each round shows one example, and the arm that is its label pays 1."""
 
-    features_by_example: Float[Array, "dim example"]
-    labels: Int[Array, " example"]
+    features_by_example: Float[AnyArray, "dim example"]
+    labels: Int[AnyArray, " example"]
     n_labels: int = eqx.field(static=True)
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:

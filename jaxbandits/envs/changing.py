@@ -7,26 +7,25 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from ..core import checks
-from ..core.arms import Arms, ArmTraits, Noise, Outcome, Scene
+from ..core.arms import AnyArray, Arms, ArmTraits, Noise, Outcome, Scene
 from ..core.instance import Environment
 from ..core.labels import ArmNames, PerArm, defining_arms, defining_columns
 from ..core.problem import Problem
 from ..core.stationary_arms import StationaryArms
-from ..core.stored_names import stored_as
 from ..numerics.arrays import at, materialize
 from ..numerics.bits import shifted
 from ..numerics.draws import normal, uniform
-from .fixed import Fixed, fixed
+from .fixed import fixed
 
 _MOST_COMPARED = 32  # with more segments, a search beats comparing the round with each
 _LEAST_STEP = 1e-6  # float32 holds a mean near 1 in steps of 6e-8
 
 
 class PiecewiseArms(Arms):
-    levels: Float[Array, "segment arm"]
-    gaps: Float[Array, "segment arm"]
-    best: Float[Array, " segment"]
-    starts: Int[Array, " segment"]
+    levels: Float[AnyArray, "segment arm"]
+    gaps: Float[AnyArray, "segment arm"]
+    best: Float[AnyArray, " segment"]
+    starts: Int[AnyArray, " segment"]
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:
         is_padding = (self.starts == 0) & (lax.iota(jnp.int32, len(self.starts)) > 0)
@@ -62,8 +61,8 @@ class PiecewiseArms(Arms):
 class DriftingArms(Arms):
     """The world is the means. Padding has a step of 0, and so stays at 0."""
 
-    first_means: Float[Array, " arm"]
-    steps: Float[Array, " arm"]
+    first_means: Float[AnyArray, " arm"]
+    steps: Float[AnyArray, " arm"]
 
     def start(self, key: PRNGKeyArray) -> Array:
         return jnp.asarray(self.first_means, jnp.float32)
@@ -86,12 +85,6 @@ class DriftingArms(Arms):
         return ArmTraits(ignores_padding=True)
 
 
-@stored_as("Piecewise")
-class Piecewise(Fixed):
-    def _changes(self) -> tuple[int, ...]:
-        return tuple(self.settings["changes"].tolist())
-
-
 def piecewise(
     means: PerArm, changes: ArrayLike, clusters: PerArm = None, *, names: ArmNames = None
 ) -> Environment:
@@ -109,16 +102,17 @@ def piecewise(
     """
     means, names, clusters = defining_columns("means", means, names, clusters)
     _require_equal_rows(means)
-    levels, rounds = _probabilities(means, 2), _rising_rounds(changes)
+    levels, rounds = checks.probabilities("means", means, 2), _rising_rounds(changes)
     if len(levels) != len(rounds) + 1:
         raise ValueError(
             f"means needs a row for each of the {len(rounds) + 1:,} segments that changes makes, "
             f"and has {len(levels):,}"
         )
     best = levels.max(axis=1)
-    arms = PiecewiseArms(levels, best[:, None] - levels, best, np.insert(rounds, 0, 0))  # type: ignore[arg-type]
+    arms = PiecewiseArms(levels, best[:, None] - levels, best, np.insert(rounds, 0, 0))
     settings = {"kind": "piecewise", "means": levels, "changes": rounds}
-    return fixed(settings, arms, levels.shape[1], (0, 1), clusters, names, kind=Piecewise)
+    changes = tuple(rounds.tolist())
+    return fixed(settings, arms, levels.shape[1], (0, 1), clusters, names, changes=changes)
 
 
 def drifting(
@@ -135,20 +129,14 @@ def drifting(
         [1, 1, 1, 1]
     """
     means, names, clusters = defining_arms("means", means, names, clusters)
-    first, step = _probabilities(means, 1), checks.number("step", step, 0, 1)
+    first, step = checks.probabilities("means", means, 1), checks.number("step", step, 0, 1)
     if 0 < step < _LEAST_STEP:
         raise ValueError(
             f"step must be 0 or at least {_LEAST_STEP:g}, since float32 would lose {step:g}"
         )
-    arms = DriftingArms(first, np.full(len(first), step))  # type: ignore[arg-type]
+    arms = DriftingArms(first, np.full(len(first), step))
     settings = {"kind": "drifting", "means": first, "step": step}
     return fixed(settings, arms, len(first), (0, 1), clusters, names)
-
-
-def _probabilities(means: PerArm, ndim: int) -> np.ndarray:
-    array = checks.array("means", means, ndim)
-    checks.everywhere("means", array, (array >= 0) & (array <= 1), "lie in [0, 1]")
-    return array
 
 
 def _require_equal_rows(means: PerArm) -> None:

@@ -1,4 +1,4 @@
-"""Environments from a few JAX functions of the user's, with no class to write."""
+"""Environments from a user's code: a subclass of `Arms`, or a few JAX functions."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,8 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from ..core import checks, returns
 from ..core.arms import Arms, Noise, Outcome, Scene, World
-from ..core.instance import Environment
+from ..core.errors import with_short_tracebacks
+from ..core.instance import OWN_REGRET, Environment, Game
 from ..core.labels import ArmNames, PerArm, defining_arms
 from ..core.problem import Problem
 from ..numerics.arrays import at
@@ -17,10 +18,15 @@ from ..numerics.statics import wrap_static
 from .arms import Stationary
 from .fixed import UNBOUNDED, Settings, fixed
 from .functions import StaticFunction, any_key
-from .own import environment_of, require_range
+from .games.budget import END_TOTALS
+from .own import own_arms
+from .wrappers.delays import MAX_DELAY, timing_of
 
 Function = Callable[..., PyTree]
 
+JOINT_GAME = "arms_per_round"
+
+_MAX_ARMS_PER_ROUND = 10_000
 _ARM, _MEAN = np.int32(0), np.float32(0)
 
 
@@ -86,6 +92,56 @@ class StatefulArms(Arms):
         return {"init": (any_key(),), "means_of": (world,), "step": (world, any_key(), _ARM)}
 
 
+@with_short_tracebacks
+def of(
+    arms: Arms,
+    clusters: PerArm = None,
+    *,
+    reward_range: tuple[float, float],
+    names: ArmNames = None,
+    longest_delay: int = 0,
+    arms_per_round: int = 1,
+) -> Environment:
+    """Make an environment of your own `jb.Arms`. `jb.testing.check_env` checks it.
+
+    Regret is against the best mean among the arms that are available in each round, of which there
+    must be at least one. Where play changes the world, it therefore measures greed, and not the
+    best plan. `Outcome(regret=)` replaces it.
+
+    Args:
+        clusters: A label for each arm, or a path of labels from coarse to fine.
+        reward_range: The lowest and the highest reward. Either may be infinite.
+        names: A name for each arm.
+        longest_delay: The longest `delay` of an outcome that still arrives. One with a longer
+            delay is lost. Memory grows with it.
+        arms_per_round: With more than 1, a policy's `select` returns a vector of that many arms,
+            which may repeat, and `pull` gets the vector. The reward and the cost are each a vector
+            as long, or one number for the round, and reach the policy in that shape. Regret is the
+            sum of the arms' gaps. A trace shows a round's one reward in every place.
+
+    Examples:
+        >>> class Tiring(jb.Arms):
+        ...     def start(self, key):
+        ...         return jnp.array([0.9, 0.7, 0.5])
+        ...     def show(self, world, key, round):
+        ...         return jb.Scene(world)
+        ...     def pull(self, world, key, scene, arm):
+        ...         reward = jb.random.uniform(key) < scene.means[arm]
+        ...         return jnp.where(jnp.arange(3) == arm, 0.99 * world, world), jb.Outcome(reward)
+        >>> jb.envs.of(Tiring(), reward_range=(0, 1)).instance().problem.n_arms
+        3
+    """
+    if not isinstance(arms, Arms):
+        hint = f" Did you mean {arms.__name__}(...)?" if isinstance(arms, type) else ""
+        raise TypeError(f"arms must be an object of a subclass of jb.Arms, got {arms!r}.{hint}")
+    checks.require_32_bits(type(arms).__name__, arms)
+    longest = checks.integer("longest_delay", longest_delay, 0, MAX_DELAY)
+    size = checks.integer("arms_per_round", arms_per_round, high=_MAX_ARMS_PER_ROUND)
+    settings = {"kind": "own", "arms": arms, "reward_range": reward_range, "longest": longest}
+    settings |= {"arms_per_round": size} if size > 1 else {}
+    return _environment_of(settings, arms, clusters, reward_range, names, longest, size)
+
+
 def custom(
     means: PerArm | Function,
     reward: Function,
@@ -106,7 +162,7 @@ def custom(
         >>> env.instance().means
         array([1. , 1.5])
     """
-    require_range(reward_range)
+    _require_range(reward_range)
     _require_function("reward", reward, "key, arm, mean")
     means, names, clusters = defining_arms("means", means, names, clusters)
     settings: Settings = {
@@ -120,7 +176,7 @@ def custom(
         raise TypeError("give context= if, and only if, means is a function of the context")
     if callable(means) and context is not None:
         contextual = ContextualArms(*map(StaticFunction, (context, means, reward)))
-        return environment_of(settings, contextual, clusters, reward_range, names)
+        return _environment_of(settings, contextual, clusters, reward_range, names)
     values = settings["means"]
     inside = (values >= reward_range[0]) & (values <= reward_range[1])
     checks.everywhere("means", values, inside, "lie in reward_range")
@@ -157,11 +213,52 @@ def stateful(
     _require_function("init", init, "key")
     _require_function("means", means, "state")
     _require_function("step", step, "state, key, arm")
-    settings = {"kind": "stateful", "init": init, "means": means, "step": step}
+    settings: Settings = {"kind": "stateful", "init": init, "means": means, "step": step}
+    settings["reward_range"] = reward_range
     arms = StatefulArms(*map(StaticFunction, (init, means, step)))
-    return environment_of(
-        settings | {"reward_range": reward_range}, arms, clusters, reward_range, names
+    return _environment_of(settings, arms, clusters, reward_range, names)
+
+
+def _environment_of(
+    settings: Settings,
+    arms: Arms,
+    clusters: PerArm,
+    reward_range: tuple[float, float],
+    names: ArmNames,
+    longest: int = 0,
+    size: int = 1,
+) -> Environment:
+    """Make the environment of a user's arms, whose problem their first round shows."""
+    _require_range(reward_range)
+    own, scene, outcome = own_arms(arms, size)
+    if outcome.delay is not None and not longest:
+        raise ValueError("its outcomes have a delay: give longest_delay=, past which they are lost")
+    if outcome.delay is None and longest:
+        raise ValueError("longest_delay is given, but pull gives its Outcome no delay")
+    has_costs = outcome.cost is not None
+    totals = (*(outcome.totals or ()), *["cost"] * has_costs, *END_TOTALS * own.may_end)
+    regret = OWN_REGRET if own.has_own_regret else Game().regret
+    return fixed(
+        settings,
+        own,
+        len(scene.means),
+        reward_range,
+        clusters,
+        names,
+        game=Game(JOINT_GAME if size > 1 else None, regret, totals),
+        context_dim=0 if scene.context is None else len(scene.context),
+        feature_dim=0 if scene.features is None else scene.features.shape[1],
+        timing=timing_of(longest) if longest else None,
+        sleeps=scene.available is not None,
+        has_costs=has_costs,
+        arms_per_round=size,
+        _info=jax.tree.map(lambda x: np.zeros((1, *x.shape), x.dtype), outcome.info),
     )
+
+
+def _require_range(reward_range: tuple[float, float]) -> None:
+    if np.shape(reward_range) != (2,) or not reward_range[0] <= reward_range[1]:
+        raise ValueError(f"reward_range must be a pair (low, high), got {reward_range!r}")
 
 
 def _require_function(name: str, function: object, parameters: str) -> None:

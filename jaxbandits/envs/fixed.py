@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from ..core import checks
 from ..core.arms import Arms
-from ..core.instance import Environment, Game, Instance, Names
+from ..core.instance import Environment, EnvironmentTraits, Game, Instance, Names
 from ..core.labels import (
     ArmNames,
     PerArm,
@@ -45,24 +45,18 @@ class Fixed(Environment):
 
     settings: Settings
     drawn: Instance = eqx.field(repr=False)
-    names: Names = eqx.field(static=True, repr=False)
-    game: Game = eqx.field(static=True, repr=False)
+    traits: EnvironmentTraits = eqx.field(static=True, repr=False)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         return self.drawn
 
-    def _size(self) -> int:
-        return self.drawn.problem.n_arms
+    def _traits(self) -> EnvironmentTraits:
+        return self.traits
 
-    def _has_equal_best(self) -> bool:
-        means = self.drawn.arms._traits().means
-        return means is not None and int((means == means.max()).sum()) > 1
-
-    def _names(self) -> Names:
-        return self.names
-
-    def _game(self) -> Game:
-        return self.game
+    def _stored_form(self) -> dict[str, object]:
+        """Describe it as stored folders do, in which some kinds have a class of their own."""
+        classes = {"piecewise": "Piecewise", "duels": "Duels", "sequence": "Sequence"}
+        return {"class": classes.get(self.settings["kind"], "Fixed"), "settings": self.settings}
 
 
 def problem_of(n_arms: int, reward_range: Sequence[float], **more: PyTree) -> Problem:
@@ -79,8 +73,8 @@ def fixed(
     clusters: PerArm = None,
     names: ArmNames = None,
     *,
-    kind: type[Fixed] = Fixed,
     game: Game = _USUAL_GAME,
+    changes: tuple[int, ...] = (),
     **more: PyTree,
 ) -> Environment:
     """Make the environment of these arms. `more` has further fields of the problem, in one row."""
@@ -96,7 +90,12 @@ def fixed(
         )
     arms = jax.tree.map(lambda x: np.asarray(x)[None], arms)
     instance = Instance(problem_of(n_arms, reward_range, tree=tree, **more), arms)
-    return kind(settings | {"clusters": paths}, instance, Names(names, cluster_names), game)
+    means = arms._traits().means
+    is_tied = means is not None and int((means == means.max()).sum()) > 1
+    traits = EnvironmentTraits(
+        n_arms, Names(names, cluster_names), game, changes=changes, has_equal_best=is_tied
+    )
+    return Fixed(settings | {"clusters": paths}, instance, traits)
 
 
 def bernoulli(means: PerArm, clusters: PerArm = None, *, names: ArmNames = None) -> Environment:
@@ -107,8 +106,7 @@ def bernoulli(means: PerArm, clusters: PerArm = None, *, names: ArmNames = None)
         array([0, 1, 1], dtype=int32)
     """
     means, names, clusters = defining_arms("means", means, names, clusters)
-    means = checks.array("means", means, 1)
-    checks.everywhere("means", means, (means >= 0) & (means <= 1), "lie in [0, 1]")
+    means = checks.probabilities("means", means, 1)
     settings = {"kind": "bernoulli", "means": means}
     return fixed(settings, kinds.BernoulliArms.of(means), len(means), (0, 1), clusters, names)
 
@@ -252,6 +250,6 @@ def classification(features: ArrayLike, labels: ArrayLike, clusters: PerArm = No
     codes, names = pd.factorize(pd.Series(list(labels)), sort=True)  # type: ignore[arg-type]
     if codes.min() < 0:
         raise ValueError(f"labels[{codes.argmin()}] is missing")
-    arms = kinds.LabelledArms(features.T, codes, len(names))  # type: ignore[arg-type]
+    arms = kinds.LabelledArms(features.T, codes, len(names))
     settings = {"kind": "classification", "features": features, "labels": codes}
     return fixed(settings, arms, len(names), (0, 1), clusters, names, context_dim=features.shape[1])

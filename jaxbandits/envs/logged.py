@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..core.arms import Arms, ArmTraits, Outcome, Scene
+from ..core.arms import AnyArray, Arms, ArmTraits, Outcome, Scene
 from ..core.problem import Problem
 from ..core.stored_names import stored_as
 from ..numerics.arrays import at
@@ -48,8 +48,8 @@ def strides_around(n_rows: int) -> np.ndarray:
 class SparseContexts(eqx.Module):
     """Contexts that are mostly 0, as each row's other values and the dimensions that hold them."""
 
-    dimensions: Int[Array, "entry row"]
-    values: Float[Array, "entry row"]
+    dimensions: Int[AnyArray, "entry row"]
+    values: Float[AnyArray, "entry row"]
     width: int = eqx.field(static=True)
 
     @classmethod
@@ -58,7 +58,7 @@ class SparseContexts(eqx.Module):
         is_filled = np.arange(max(lengths.max(), 1)) < lengths[:, None]
         dimensions, values = np.zeros(is_filled.shape, np.int32), np.zeros(is_filled.shape)
         dimensions[is_filled], values[is_filled] = matrix.indices, matrix.data
-        return cls(dimensions.T, values.T, matrix.shape[1])  # type: ignore[arg-type]
+        return cls(dimensions.T, values.T, matrix.shape[1])
 
     def vector(self) -> Float[Array, " dim"]:
         """Return the context of a single row."""

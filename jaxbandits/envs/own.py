@@ -1,4 +1,4 @@
-"""Environments from a user's own `Arms`."""
+"""Checks what a user's `Arms` return, and finds out from their first round what they use."""
 
 import dataclasses
 import functools
@@ -16,9 +16,6 @@ from ..compiler.reuse import compiled_once
 from ..core import checks, returns
 from ..core.arms import Arms, ArmTraits, Invariants, Noise, Outcome, Scene, World
 from ..core.choice import ActionSpec
-from ..core.errors import with_short_tracebacks
-from ..core.instance import OWN_REGRET, Environment, Game
-from ..core.labels import ArmNames, PerArm
 from ..core.problem import Problem
 from ..numerics.argmax import maximum
 from ..numerics.arrays import is_numeric, narrow_dtype, on_device
@@ -27,15 +24,12 @@ from ..numerics.statics import Static, unwrap_static, wrap_static
 from ..numerics.tracing import epoch
 from . import precision
 from .action_specs import JointSpec
-from .fixed import UNBOUNDED, Settings, fixed, problem_of
+from .fixed import UNBOUNDED, problem_of
 from .functions import any_key, host_key
 from .games.budget import END_TOTALS, until_over
-from .wrappers.delays import MAX_DELAY, timing_of, whole_rounds
-
-JOINT_GAME = "arms_per_round"
+from .wrappers.delays import whole_rounds
 
 _PULLS_SAMPLED = 16  # to judge the size of the noise
-_MAX_ARMS_PER_ROUND = 10_000
 _NAMES_IN_RESULTS = (
     *("regret", "realized_regret", "total_reward", "best_pulls", "pulls", "totals", "cluster"),
     *("action", "reward", "context", "policy", "seed", "t", "arm", "place", "feature"),
@@ -228,104 +222,20 @@ def _checked_totals(outcome: Outcome) -> dict[str, ArrayLike]:
     return checked
 
 
-@with_short_tracebacks
-def of(
-    arms: Arms,
-    clusters: PerArm = None,
-    *,
-    reward_range: tuple[float, float],
-    names: ArmNames = None,
-    longest_delay: int = 0,
-    arms_per_round: int = 1,
-) -> Environment:
-    """Make an environment of your own `jb.Arms`. `jb.testing.check_env` checks it.
-
-    Regret is against the best mean among the arms that are available in each round, of which there
-    must be at least one. Where play changes the world, it therefore measures greed, and not the
-    best plan. `Outcome(regret=)` replaces it.
-
-    Args:
-        clusters: A label for each arm, or a path of labels from coarse to fine.
-        reward_range: The lowest and the highest reward. Either may be infinite.
-        names: A name for each arm.
-        longest_delay: The longest `delay` of an outcome that still arrives. One with a longer
-            delay is lost. Memory grows with it.
-        arms_per_round: With more than 1, a policy's `select` returns a vector of that many arms,
-            which may repeat, and `pull` gets the vector. The reward and the cost are each a vector
-            as long, or one number for the round, and reach the policy in that shape. Regret is the
-            sum of the arms' gaps. A trace shows a round's one reward in every place.
-
-    Examples:
-        >>> class Tiring(jb.Arms):
-        ...     def start(self, key):
-        ...         return jnp.array([0.9, 0.7, 0.5])
-        ...     def show(self, world, key, round):
-        ...         return jb.Scene(world)
-        ...     def pull(self, world, key, scene, arm):
-        ...         reward = jb.random.uniform(key) < scene.means[arm]
-        ...         return jnp.where(jnp.arange(3) == arm, 0.99 * world, world), jb.Outcome(reward)
-        >>> jb.envs.of(Tiring(), reward_range=(0, 1)).instance().problem.n_arms
-        3
-    """
-    if not isinstance(arms, Arms):
-        hint = f" Did you mean {arms.__name__}(...)?" if isinstance(arms, type) else ""
-        raise TypeError(f"arms must be an object of a subclass of jb.Arms, got {arms!r}.{hint}")
-    checks.require_32_bits(type(arms).__name__, arms)
-    longest = checks.integer("longest_delay", longest_delay, 0, MAX_DELAY)
-    size = checks.integer("arms_per_round", arms_per_round, high=_MAX_ARMS_PER_ROUND)
-    settings = {"kind": "own", "arms": arms, "reward_range": reward_range, "longest": longest}
-    settings |= {"arms_per_round": size} if size > 1 else {}
-    return environment_of(settings, arms, clusters, reward_range, names, longest, size)
-
-
-def environment_of(
-    settings: Settings,
-    arms: Arms,
-    clusters: PerArm,
-    reward_range: tuple[float, float],
-    names: ArmNames,
-    longest: int = 0,
-    size: int = 1,
-) -> Environment:
-    """Make the environment of a user's arms, whose problem their first round shows."""
-    require_range(reward_range)
+def own_arms(arms: Arms, size: int) -> tuple[OwnArms, Scene, Outcome]:
+    """Wrap a user's arms. Also return the shapes of their first round's scene and outcome."""
     inner = jax.tree.map(lambda x: np.asarray(x) if is_numeric(x) else Static(x), arms)
     (world, scene, outcome, is_over), own = _inspected(OwnArms(inner, size=size), arms)
-    if outcome.delay is not None and not longest:
-        raise ValueError("its outcomes have a delay: give longest_delay=, past which they are lost")
-    if outcome.delay is None and longest:
-        raise ValueError("longest_delay is given, but pull gives its Outcome no delay")
-    has_regret, has_costs = outcome.regret is not None, outcome.cost is not None
+    paid = {"reward": outcome.reward, "cost": outcome.cost}
     own = dataclasses.replace(
         own,
-        scalars=tuple(x for x in ("reward", "cost") if _is_scalar(getattr(outcome, x))),
+        scalars=tuple(name for name, x in paid.items() if x is not None and x.shape == ()),
         has_world=bool(jax.tree.leaves(world)),
-        has_extras=has_regret or outcome.info is not None or bool(outcome.totals),
-        has_own_regret=has_regret,
+        has_extras=outcome.regret is not None or outcome.info is not None or bool(outcome.totals),
+        has_own_regret=outcome.regret is not None,
         may_end=is_over is not None,
     )
-    totals = (*outcome.totals, *["cost"] * has_costs, *END_TOTALS * own.may_end)
-    regret = OWN_REGRET if has_regret else Game().regret
-    return fixed(
-        settings,
-        own,
-        len(scene.means),
-        reward_range,
-        clusters,
-        names,
-        game=Game(JOINT_GAME if size > 1 else None, regret, totals),
-        context_dim=0 if scene.context is None else len(scene.context),
-        feature_dim=0 if scene.features is None else scene.features.shape[1],
-        timing=timing_of(longest) if longest else None,
-        sleeps=scene.available is not None,
-        has_costs=has_costs,
-        arms_per_round=size,
-        _info=jax.tree.map(lambda x: np.zeros((1, *x.shape), x.dtype), outcome.info),
-    )
-
-
-def _is_scalar(value: Array | None) -> bool:
-    return value is not None and value.shape == ()
+    return own, scene, outcome
 
 
 def _inspected(own: OwnArms, arms: Arms) -> tuple[PyTree, OwnArms]:
@@ -351,8 +261,3 @@ def _inspected(own: OwnArms, arms: Arms) -> tuple[PyTree, OwnArms]:
     noise = arms.draw_ahead(host_key(), round, problem)[0]  # type: ignore[arg-type]
     scene = arms.show(unwrap_static(first[0]), noise, round)  # type: ignore[arg-type]
     return first, dataclasses.replace(own, means=np.asarray(scene.means) + 0.0)
-
-
-def require_range(reward_range: tuple[float, float]) -> None:
-    if np.shape(reward_range) != (2,) or not reward_range[0] <= reward_range[1]:
-        raise ValueError(f"reward_range must be a pair (low, high), got {reward_range!r}")

@@ -113,7 +113,7 @@ class WithFeatures(EnvironmentWrapper):
             draws_its_own = problem.feature_dim and problem.features is None
             arms = FeaturedArms(arms, None) if draws_its_own else arms
             features = self.features[None]
-        return Instance(problem, arms)._with(features=features, feature_dim=self.dim)
+        return drawn._with(arms, features=features, feature_dim=self.dim)
 
 
 def shared_linear(features: PerArm | Draw, theta: ArrayLike, *, sd: float = 1.0) -> Environment:
@@ -163,9 +163,8 @@ def _shared(kind: str, features: PerArm | Draw, theta: ArrayLike, sd: float | No
     else:
         arms = GaussianArms.of(products, np.full(len(rows), sd))
     given, known = (features, None) if callable(features) else (rows, rows[None])
-    settings = {"kind": kind, "features": given, "theta": theta} | (
-        {} if sd is None else {"sd": sd}
-    )
+    settings = {"kind": kind, "features": given, "theta": theta}
+    settings |= {} if sd is None else {"sd": sd}
     reward_range = (0, 1) if sd is None else UNBOUNDED
     shown: Settings = {"features": known, "feature_dim": len(theta), "normal": sd is not None}
     env = fixed(settings, arms, len(rows), reward_range, names=names, **shown)

@@ -209,16 +209,17 @@ class Fading(jb.Arms):
         return world, jb.Outcome(jb.random.uniform(key) < scene.means[arm])
 
 
+FADING = of(Fading)
 GAMES = {
-    "one arm": lambda env: env,
-    "slate": lambda env: jb.envs.slate(env, 2),
-    "cascade": lambda env: jb.envs.cascade(env, 2),
-    "players": lambda env: jb.envs.players(env, 2),
+    "one arm": FADING,
+    "slate": E.slate(FADING, 2),
+    "cascade": E.cascade(FADING, 2),
+    "players": E.players(FADING, 2),
+    "arms_per_round": of(Fading, arms_per_round=2),
 }
 
 
 @pytest.mark.parametrize("game", slow_but(GAMES, "one arm"))
 def test_a_best_arm_has_no_regret_where_its_mean_is_a_rounded_product(game):
-    env = GAMES[game](jb.envs.of(Fading(np.array([0.9, 0.7, 0.5])), reward_range=(0, 1)))
-    result = jb.simulate(env, jb.policies.oracle(), horizon=300, seeds=1, pulls=True).sel(t=300)
+    result = jb.simulate(GAMES[game], P.oracle(), horizon=300, seeds=1, pulls=True).sel(t=300)
     assert (result["regret"].item(), result["best_pulls"].item()) == (0, 300)

@@ -1,13 +1,16 @@
-"""The generators of the clustered-arms paper. Each seed draws a fresh instance."""
+"""Generators of clustered arms. Each seed draws a fresh instance."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...core import checks
-from ...core.instance import Environment, Instance
+from ...core.instance import Environment, EnvironmentTraits, Instance
 from ...core.stored_names import stored_as
 from ...core.tree import Extent, bucket, build
 from .. import streams
-from ..arms import BernoulliArms, LinearArms
+from ..arms import BernoulliArms, GaussianArms, LinearArms
 from ..fixed import UNBOUNDED, problem_of
 from . import kmeans
 
@@ -17,12 +20,10 @@ _BYTES_TO_DRAW_A_WEIGHT = 80  # at the peak, for the two seeds that are drawn at
 class _Synthetic(Environment):
     n_arms: int
 
-    def _size(self) -> int:
-        return self.n_arms
-
-    def _bounds(self, fanout: int, depth: int) -> tuple[int, Extent]:
+    def _with_tree_bounds(self, fanout: int, depth: int) -> EnvironmentTraits:
         most = sum(min(fanout**level, self.n_arms) for level in range(depth + 1))
-        return most, Extent(depth, (bucket(fanout),) * depth, (bucket(self.n_arms),) * (depth + 1))
+        extent = Extent(depth, (bucket(fanout),) * depth, (bucket(self.n_arms),) * (depth + 1))
+        return EnvironmentTraits(self.n_arms, tree_bounds=(most, extent))
 
     def _shuffled(self, seeds: np.ndarray, means: np.ndarray, paths: np.ndarray) -> Instance:
         """Make Bernoulli arms in a random order, so that an arm's index says nothing."""
@@ -39,8 +40,8 @@ class StrongDominance(_Synthetic):
     width: float
     gap: float
 
-    def _tree_bounds(self) -> tuple[int, Extent]:
-        return self._bounds(self.n_clusters, 1)
+    def _traits(self) -> EnvironmentTraits:
+        return self._with_tree_bounds(self.n_clusters, 1)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         n_arms, n_best, n_others = self.n_arms, self.best_size, self.n_clusters - 1
@@ -64,6 +65,9 @@ class StrongDominance(_Synthetic):
 class SortedTree(_Synthetic):
     levels: int
 
+    def _traits(self) -> EnvironmentTraits:
+        return EnvironmentTraits(self.n_arms)
+
     def _draw(self, seeds: np.ndarray) -> Instance:
         means = np.sort(0.1 + 0.7 * streams.uniform(seeds, "means", self.n_arms), axis=1)[:, ::-1]
         levels = min(self.levels, (self.n_arms - 1).bit_length())
@@ -82,8 +86,8 @@ class SineKMeans(_Synthetic):
     n_clusters: int
     levels: int
 
-    def _tree_bounds(self) -> tuple[int, Extent]:
-        return self._bounds(self.n_clusters, self.levels)
+    def _traits(self) -> EnvironmentTraits:
+        return self._with_tree_bounds(self.n_clusters, self.levels)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         points = np.sort(streams.integers(seeds, "x", kmeans.GRID, self.n_arms), axis=1)
@@ -112,8 +116,8 @@ class LinearClusters(_Synthetic):
     spread: float
     dim: int
 
-    def _tree_bounds(self) -> tuple[int, Extent]:
-        return self._bounds(self.n_clusters, 1)
+    def _traits(self) -> EnvironmentTraits:
+        return self._with_tree_bounds(self.n_clusters, 1)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         labels = streams.integers(seeds, "labels", self.n_clusters, self.n_arms)
@@ -124,6 +128,26 @@ class LinearClusters(_Synthetic):
             self.n_arms, UNBOUNDED, tree=build(labels[None]), context_dim=self.dim, normal=True
         )
         return Instance(problem, LinearArms(theta))
+
+
+@stored_as("Hierarchical")
+class Hierarchical(Environment):
+    branching: tuple[int, ...]
+    spreads: np.ndarray
+    mean: float
+    sd: float
+
+    def _traits(self) -> EnvironmentTraits:
+        return EnvironmentTraits(math.prod(self.branching))
+
+    def _draw(self, seeds: np.ndarray) -> Instance:
+        values = np.full((len(seeds), 1), self.mean)
+        for level, fanout in enumerate((1, *self.branching)):
+            values = np.repeat(values, fanout, axis=1)
+            values += self.spreads[level] * streams.normal(seeds, f"level {level}", values.shape[1])
+        paths = np.indices(self.branching).reshape(len(self.branching), 1, -1)[:-1]
+        problem = problem_of(self._size(), UNBOUNDED, tree=build(paths), normal=True)
+        return Instance(problem, GaussianArms.of(values, np.full((1, self._size()), self.sd)))
 
 
 def strong_dominance(
@@ -200,6 +224,35 @@ def linear_clusters(n_arms: int, n_clusters: int, spread: float, dim: int = 5) -
         f"{n_arms:,} arms with dim={dim:,}", _BYTES_TO_DRAW_A_WEIGHT * n_arms * dim
     )
     return LinearClusters(n_arms, n_clusters, checks.number("spread", spread, low=0), dim)
+
+
+def hierarchical(
+    branching: Sequence[int], *, spreads: Sequence[float], mean: float = 0, sd: float = 1
+) -> Environment:
+    """Draw, for each seed, normal arms whose means are alike within their clusters.
+
+    The root's value is N(`mean`, spreads[0]²), and each other node's is its parent's plus
+    N(0, spreads[level]²). An arm pays its value plus N(0, `sd`²). It is the model that
+    `jb.policies.hierarchical_ts` assumes.
+
+    Args:
+        branching: The number of children of a node on each level, from the root down. The last is
+            the number of arms in a smallest cluster.
+        spreads: One for the root, and one for each entry of `branching`.
+
+    Examples:
+        >>> jb.envs.hierarchical((2, 3), spreads=(1, 1, 0.3)).instance().clusters
+        array([0, 0, 0, 1, 1, 1], dtype=int32)
+    """
+    fanouts = tuple(checks.integer("branching", x) for x in checks.array("branching", branching, 1))
+    checks.integer("the depth of branching", len(fanouts), high=checks.MAX_DEPTH)
+    checks.integer("the number of arms", math.prod(fanouts), high=checks.MAX_ARMS)
+    if len(sizes := checks.spreads(spreads)) != len(fanouts) + 1:
+        raise ValueError(
+            f"spreads needs {len(fanouts) + 1} entries, one for the root and one for each of "
+            f"branching, and has {len(sizes)}"
+        )
+    return Hierarchical(fanouts, sizes, checks.number("mean", mean), checks.number("sd", sd, low=0))
 
 
 def _sizes(n_arms: int, n_clusters: int) -> tuple[int, int]:

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import checks
-from ...core.arms import Arms, ArmTraits, Noise, Outcome, Scene, World
-from ...core.instance import Environment, Game, Instance
+from ...core.arms import AnyArray, Arms, ArmTraits, Noise, Outcome, Scene, World
+from ...core.instance import Environment, EnvironmentTraits, Instance
 from ...core.labels import PerArm
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
@@ -25,10 +25,10 @@ _LEAST_COST = 1e-9
 class BudgetedArms(ArmsWrapper):
     """The world is that of the inner arms, and what has been spent. `ratio` is the best arm's."""
 
-    costs: Float[Array, " arm"]
-    gaps: Float[Array, " arm"]
-    ratio: Float[Array, ""]
-    budget: Int[Array, ""]
+    costs: Float[AnyArray, " arm"]
+    gaps: Float[AnyArray, " arm"]
+    ratio: Float[AnyArray, ""]
+    budget: Int[AnyArray, ""]
 
     def start(self, key: PRNGKeyArray) -> World:
         return self.inner.start(key), jnp.int32(0)
@@ -39,7 +39,9 @@ class BudgetedArms(ArmsWrapper):
 
     def show(self, world: World, noise: Noise, round: Array) -> Scene:
         """Rank the arms by their regret, so that the oracle plays the best ratio."""
-        return self.inner.show(world[0], noise, round)._replace(relative_means=-self.gaps)
+        return self.inner.show(world[0], noise, round)._replace(
+            relative_means=jnp.negative(self.gaps)
+        )
 
     def pull(self, world: World, noise: Noise, scene: Scene, arm: Array) -> tuple[World, Outcome]:
         after, outcome = self.inner.pull(world[0], noise[0], scene, arm)
@@ -88,12 +90,12 @@ class Budgeted(EnvironmentWrapper):
         ratios = means / costs
         best = ratios.max(axis=1, keepdims=True)
         gaps = np.where(np.isclose(ratios, best, rtol=1e-12, atol=0), 0, (best - ratios) * costs)
-        arms = BudgetedArms(drawn.arms, costs, gaps, best[:, 0], np.array([math.ceil(self.budget)]))  # type: ignore[arg-type]
-        return Instance(problem, arms)._with(has_costs=True)
+        arms = BudgetedArms(drawn.arms, costs, gaps, best[:, 0], np.array([math.ceil(self.budget)]))
+        return drawn._with(arms, has_costs=True)
 
-    def _game(self) -> Game:
+    def _traits(self) -> EnvironmentTraits:
         regret = "pseudo-regret against the best ratio"
-        return self.inner._game().inside("budgeted", regret, "cost", *END_TOTALS)
+        return self.inner._traits().in_game("budgeted", regret, "cost", *END_TOTALS)
 
 
 @over_sweeps
@@ -121,5 +123,4 @@ def budgeted(env: Environment, costs: PerArm, budget: float) -> Environment:
     costs = env._numbers_by_arm("costs", costs)
     is_cost = (costs >= _LEAST_COST) & (costs <= 1)
     checks.everywhere("costs", costs, is_cost, f"be above zero, in [{_LEAST_COST:g}, 1]")
-    budget = checks.number("budget", checks.positive("budget", budget), 0, checks.MAX_ROUNDS)
-    return Budgeted(env, costs, budget)
+    return Budgeted(env, costs, checks.positive("budget", budget, checks.MAX_ROUNDS))

@@ -6,15 +6,14 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
-from ...core.arms import Arms, ArmTraits, Invariants, Noise, Outcome, Scene
+from ...core.arms import AnyArray, Arms, ArmTraits, Invariants, Noise, Outcome, Scene
 from ...core.instance import Environment, Game
 from ...core.labels import ArmNames, PerArm, defining_matrix
 from ...core.problem import Problem
-from ...core.stored_names import stored_as
 from ...numerics.arrays import at
 from ...numerics.draws import uniform
 from ..action_specs import JointSpec
-from ..fixed import Fixed, fixed
+from ..fixed import fixed
 
 _TOLERANCE = 1e-6
 _REGRETS = {"condorcet": "regret against the Condorcet winner", "copeland": "Copeland regret"}
@@ -23,14 +22,14 @@ _REGRETS = {"condorcet": "regret against the Condorcet winner", "copeland": "Cop
 class DuelArms(Arms):
     """A duel's regret is the mean of its two arms' gaps."""
 
-    preferences: Float[Array, "arm arm"]
-    gaps: Float[Array, " arm"]
+    preferences: Float[AnyArray, "arm arm"]
+    gaps: Float[AnyArray, " arm"]
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:
         return None, uniform(key)
 
     def show(self, world: None, noise: None, round: Array) -> Scene:
-        return Scene(-self.gaps)
+        return Scene(jnp.negative(self.gaps))
 
     def pull(self, world: None, draw: Array, scene: Scene, arm: Array) -> tuple[None, Outcome]:
         first, second = arm
@@ -43,11 +42,6 @@ class DuelArms(Arms):
 
     def _traits(self) -> ArmTraits:
         return ArmTraits(action_spec=JointSpec(2), invariants=Invariants(pulls_in_a_round=(2, 2)))
-
-
-@stored_as("Duels")
-class Duels(Fixed):
-    """A class of its own, since stored folders name it."""
 
 
 def duels(preferences: PerArm, *, winner: str = "condorcet", names: ArmNames = None) -> Environment:
@@ -87,11 +81,10 @@ def duels(preferences: PerArm, *, winner: str = "condorcet", names: ArmNames = N
         )
     return fixed(
         settings,
-        DuelArms(matrix, gaps),  # type: ignore[arg-type]
+        DuelArms(matrix, gaps),
         len(matrix),
         (0, 1),
         names=names,
-        kind=Duels,
         game=Game("duels", _REGRETS[winner]),
         duels=True,
         arms_per_round=2,
@@ -100,12 +93,11 @@ def duels(preferences: PerArm, *, winner: str = "condorcet", names: ArmNames = N
 
 def _checked_preferences(preferences: PerArm, names: ArmNames) -> tuple[np.ndarray, ArmNames]:
     preferences, names = defining_matrix("preferences", preferences, names)
-    matrix = checks.array("preferences", preferences, 2)
+    matrix = checks.probabilities("preferences", preferences, 2)
     if matrix.shape != (len(matrix),) * 2 or len(matrix) < 2:
         raise ValueError(
             f"preferences must be square, with two arms or more, and has the shape {matrix.shape}"
         )
-    checks.everywhere("preferences", matrix, (matrix >= 0) & (matrix <= 1), "lie in [0, 1]")
     for i, j in np.argwhere(np.abs(matrix + matrix.T - 1) > _TOLERANCE)[:1]:
         raise ValueError(
             f"preferences must add to 1 across the diagonal, but [{i}][{j}] and [{j}][{i}] add to "

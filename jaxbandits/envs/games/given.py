@@ -5,14 +5,13 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
-from ...core.arms import Arms, ArmTraits, Invariants, Noise, Outcome, Scene
+from ...core.arms import AnyArray, Arms, ArmTraits, Invariants, Noise, Outcome, Scene
 from ...core.instance import Environment, Game
 from ...core.labels import ArmNames, PerArm, defining_columns
 from ...core.problem import Problem
-from ...core.stored_names import stored_as
 from ...numerics.arrays import at
 from .. import precision
-from ..fixed import Fixed, fixed
+from ..fixed import fixed
 
 
 class SequenceArms(Arms):
@@ -23,9 +22,9 @@ class SequenceArms(Arms):
         highest: The highest reward of each round.
     """
 
-    rewards: Float[Array, "round arm"]
-    gains: Float[Array, " round"]
-    highest: Float[Array, " round"]
+    rewards: Float[AnyArray, "round arm"]
+    gains: Float[AnyArray, " round"]
+    highest: Float[AnyArray, " round"]
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:
         self._require_rows(problem)  # `rollout` calls no `check`
@@ -54,11 +53,6 @@ class SequenceArms(Arms):
             )
 
 
-@stored_as("Sequence")
-class Sequence(Fixed):
-    """A class of its own, since stored folders name it."""
-
-
 def sequence(rewards: PerArm, clusters: PerArm = None, *, names: ArmNames = None) -> Environment:
     """Play a table of rewards in order: in round t, arm k pays `rewards[t][k]`.
 
@@ -75,9 +69,8 @@ def sequence(rewards: PerArm, clusters: PerArm = None, *, names: ArmNames = None
     table = checks.array("rewards", rewards, 2)
     low, high = table.min(), table.max()
     gains = np.diff(table.cumsum(axis=0).max(axis=1), prepend=0)
-    arms = SequenceArms(table, gains, table.max(axis=1))  # type: ignore[arg-type]
+    arms = SequenceArms(table, gains, table.max(axis=1))
     settings = {"kind": "sequence", "rewards": table}
     reward_range = (0, 1) if low >= 0 and high <= 1 else (low, high)
     game = Game("sequence", "regret against the best fixed arm")
-    n_arms = table.shape[1]
-    return fixed(settings, arms, n_arms, reward_range, clusters, names, kind=Sequence, game=game)
+    return fixed(settings, arms, table.shape[1], reward_range, clusters, names, game=game)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Int
 
 from ...core import checks
 from ...core.arms import ArmTraits, Invariants, Noise, Outcome, Scene, World
-from ...core.instance import Environment, Game, Instance
+from ...core.instance import Environment, EnvironmentTraits, Instance
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
@@ -76,15 +76,16 @@ class Players(WithPlaces):
         best = None if top is None else top.sum(axis=1)
         arms = PlayerArms(drawn.arms, self.size, best, may_lose=bool(low.min() < 0))
         # A collision pays 0, which is neither normal noise nor a value of a latent source.
-        return Instance(drawn.problem, arms)._with(
+        return drawn._with(
+            arms,
             players=self.size,
             reward_range=np.stack([np.minimum(low, 0), np.maximum(high, 0)], axis=1),
             normal=False,
             table=None,
         )
 
-    def _game(self) -> Game:
-        return self.inner._game().inside("players", "pseudo-regret of all players", "collisions")
+    def _traits(self) -> EnvironmentTraits:
+        return self.inner._traits().in_game("players", "pseudo-regret of all players", "collisions")
 
 
 @over_sweeps

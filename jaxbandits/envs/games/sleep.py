@@ -5,20 +5,20 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
-from ...core.arms import Noise, Outcome, Scene, World
-from ...core.instance import Environment, Game, Instance
+from ...core.arms import AnyArray, Noise, Outcome, Scene, World
+from ...core.instance import Environment, EnvironmentTraits, Instance
 from ...core.labels import PerArm
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.arrays import materialize
 from ...numerics.draws import uniform
-from ..own import JOINT_GAME
+from ..custom import JOINT_GAME
 from ..wrappers.forwarding import ArmsWrapper, EnvironmentWrapper, require_usual_game
 
 
 class SleepingArms(ArmsWrapper):
-    awake: Float[Array, " arm"]
+    awake: Float[AnyArray, " arm"]
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:
         """Leave the coins as a key: drawn ahead, they would take many times the arms' memory."""
@@ -46,11 +46,11 @@ class Sleeping(EnvironmentWrapper):
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn = self.inner._draw(seeds)
         awake = np.broadcast_to(self.awake, (1, self._size()))
-        return Instance(drawn.problem, SleepingArms(drawn.arms, awake))._with(sleeps=True)  # type: ignore[arg-type]
+        return drawn._with(SleepingArms(drawn.arms, awake), sleeps=True)
 
-    def _game(self) -> Game:
-        game = self.inner._game()
-        return game if game.name else game.inside(None, "pseudo-regret among the arms awake")
+    def _traits(self) -> EnvironmentTraits:
+        inner, regret = self.inner._traits(), "pseudo-regret among the arms awake"
+        return inner if inner.game.name else inner.in_game(None, regret)
 
 
 @over_sweeps
@@ -69,6 +69,4 @@ def sleeping(env: Environment, awake: PerArm) -> Environment:
         [1, 1, 1, 1]
     """
     require_usual_game(env, "sleeping", "players", JOINT_GAME)
-    awake = env._numbers_by_arm("awake", awake)
-    checks.everywhere("awake", awake, (awake >= 0) & (awake <= 1), "lie in [0, 1]")
-    return Sleeping(env, awake)
+    return Sleeping(env, checks.probabilities("awake", env._numbers_by_arm("awake", awake), 1))

@@ -117,7 +117,7 @@ class Delayed(EnvironmentWrapper):
             deliveries = bucket(int((delay // batch).max()) + 2)
         backlog = _backlog(added + (self._waiting(earlier) if drawn.problem.timing else 0))
         timing = Timing(delay, batch, backlog, longest=longest, _deliveries=deliveries)
-        return Instance(drawn.problem, arms)._with(timing=timing)
+        return drawn._with(arms, timing=timing)
 
     def _waiting(self, timing: Timing) -> int:
         """Count the most outcomes of earlier rounds that `inner` can hold back."""

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from ...core import checks
-from ...core.instance import Environment, Game, Instance, Names
+from ...core.instance import Environment, EnvironmentTraits, Instance, Names
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from .. import functions, streams
@@ -22,9 +23,7 @@ class Generated(Environment):
     make: Callable[[np.random.Generator], Environment]
     n_arms: int
     has_fresh_functions: bool = eqx.field(static=True, repr=False)
-    changes: tuple[int, ...] = eqx.field(static=True, repr=False)
-    game: Game = eqx.field(static=True, repr=False)
-    names: Names = eqx.field(static=True, repr=False)
+    traits: EnvironmentTraits = eqx.field(static=True, repr=False)
 
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn = [_made(self.make, seed)._draw(seed[None]) for seed in seeds]
@@ -47,20 +46,8 @@ class Generated(Environment):
 
         return jax.tree.map(stack, *drawn)
 
-    def _size(self) -> int:
-        return self.n_arms
-
-    def _is_regular(self) -> bool:
-        return False
-
-    def _changes(self) -> tuple[int, ...]:
-        return self.changes
-
-    def _game(self) -> Game:
-        return self.game
-
-    def _names(self) -> Names:
-        return self.names
+    def _traits(self) -> EnvironmentTraits:
+        return self.traits
 
 
 def _outline(instance: Instance) -> object:
@@ -86,13 +73,12 @@ class Scrambled(EnvironmentWrapper):
         # The chosen arms are in a random order, so handing them their places sorted shuffles them.
         source = np.tile(np.arange(n_arms), (len(seeds), 1))
         np.put_along_axis(source, np.sort(chosen, axis=1), chosen, axis=1)
-        places: dict[str, np.ndarray] = {
+        places: PyTree = {
             name: np.take_along_axis(getattr(tree, name), source, axis=1)
             for name in ("position", "home")
         }
         places["arm_at"] = np.argsort(places["position"], axis=1)
-        tree = dataclasses.replace(tree, **places)  # type: ignore[arg-type]
-        return instance._with(tree=tree)
+        return instance._with(tree=dataclasses.replace(tree, **places))
 
 
 def generated(make: Callable[[np.random.Generator], Environment]) -> Environment:
@@ -116,9 +102,9 @@ def generated(make: Callable[[np.random.Generator], Environment]) -> Environment
         made += [_made(make, seed) for seed in range(2, _SEEDS_COMPARED)]
         changes = changes if all(env._changes() == changes for env in made) else ()
         names = names if all(env._names().arms == names for env in made) else None
-    has_fresh_functions = _outline(first) != _outline(second)
     n_arms, game = first.problem.n_arms, made[0]._game()
-    return Generated(make, n_arms, has_fresh_functions, changes, game, Names(names))
+    traits = EnvironmentTraits(n_arms, Names(names), game, is_regular=False, changes=changes)
+    return Generated(make, n_arms, _outline(first) != _outline(second), traits)
 
 
 @over_sweeps

@@ -6,10 +6,9 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from ...compiler import loop_guards
 from ...core.arms import Arms, ArmTraits, Noise, Outcome, Scene, World
-from ...core.instance import Environment, Game, Names
+from ...core.instance import Environment, EnvironmentTraits
 from ...core.policy import parts_of
 from ...core.problem import Problem
-from ...core.tree import Extent
 from ...numerics.bits import shifted
 
 # Each kind of wrapper draws from its own stream of a round's key.
@@ -71,26 +70,8 @@ class EnvironmentWrapper(Environment):
 
     inner: Environment
 
-    def _size(self) -> int:
-        return self.inner._size()
-
-    def _is_regular(self) -> bool:
-        return self.inner._is_regular()
-
-    def _names(self) -> Names:
-        return self.inner._names()
-
-    def _game(self) -> Game:
-        return self.inner._game()
-
-    def _tree_bounds(self) -> tuple[int, Extent] | None:
-        return self.inner._tree_bounds()
-
-    def _has_equal_best(self) -> bool:
-        return self.inner._has_equal_best()
-
-    def _changes(self) -> tuple[int, ...]:
-        return self.inner._changes()
+    def _traits(self) -> EnvironmentTraits:
+        return self.inner._traits()
 
 
 def require_environment(env: object) -> None:

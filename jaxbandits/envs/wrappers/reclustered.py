@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.clustering import Clustering, for_arms, without_clusterings
-from ...core.instance import Environment, Instance
+from ...core.instance import Environment, EnvironmentTraits, Instance
 from ...core.policy import Policy
 from ...core.stored_names import stored_as
 from .forwarding import EnvironmentWrapper
@@ -17,8 +17,9 @@ class Reclustered(EnvironmentWrapper):
         drawn, names = self.inner._draw(seeds), self._names().arms
         return drawn._with(_trees=tuple(x.trees(drawn, seeds, names) for x in self.clusterings))
 
-    def _is_regular(self) -> bool:
-        return self.inner._is_regular() and all(x.make is None for x in self.clusterings)
+    def _traits(self) -> EnvironmentTraits:
+        inner, are_given = self.inner._traits(), all(x.make is None for x in self.clusterings)
+        return inner._replace(is_regular=inner.is_regular and are_given)
 
 
 def with_own_clusters(policy: Policy, env: Environment) -> tuple[Policy, Environment]:

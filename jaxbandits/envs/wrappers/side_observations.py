@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from ...compiler import loop_guards
 from ...core import checks
-from ...core.arms import Noise, Outcome, Scene, World
+from ...core.arms import AnyArray, Noise, Outcome, Scene, World
 from ...core.instance import Environment, Instance
 from ...core.labels import PerArm, matrix_in_arm_order
 from ...core.problem import Problem
@@ -21,7 +21,7 @@ _MAX_ARMS = 10_000  # a graph then takes 100 MB
 class SideObservationArms(ArmsWrapper):
     """Draws a reward for every arm, and shows those of the played arm's row of the graph."""
 
-    graph: Bool[Array, "arm arm"]
+    graph: Bool[AnyArray, "arm arm"]
 
     def draw_ahead(self, key: PRNGKeyArray, round: Array, problem: Problem) -> tuple[Noise, Noise]:
         for_show, for_pull = self.inner.draw_ahead(key, round, problem)
@@ -56,8 +56,7 @@ class SideObservations(EnvironmentWrapper):
             raise ValueError("these arms have side observations already: join the graphs with |")
         require_room_in_info(problem._info, "side_observations", "seen", "rewards")
         info = (problem._info or {}) | {"seen": np.zeros(row, bool), "rewards": np.zeros(row)}
-        instance = Instance(problem, SideObservationArms(drawn.arms, graph))  # type: ignore[arg-type]
-        return instance._with(graph=graph, _info=info)
+        return drawn._with(SideObservationArms(drawn.arms, graph), graph=graph, _info=info)
 
 
 @over_sweeps

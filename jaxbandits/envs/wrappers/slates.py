@@ -196,9 +196,7 @@ class Slate(WithPlaces):
     def _draw(self, seeds: np.ndarray) -> Instance:
         drawn, top = self._inner_draw(seeds)
         best = None if top is None else (top - top.max(axis=1, keepdims=True)).sum(axis=1)
-        return Instance(drawn.problem, SlateArms(drawn.arms, self.size, best))._with(
-            places=self.size
-        )
+        return drawn._with(SlateArms(drawn.arms, self.size, best), places=self.size)
 
 
 @stored_as("Cascade")
@@ -218,8 +216,8 @@ class Cascade(WithPlaces):
             )
         best = None if top is None else 1 - (1 - top).prod(axis=1)
         clicks = np.array([[0, 1]], drawn.problem.reward_range.dtype)
-        instance = Instance(drawn.problem, CascadeArms(drawn.arms, self.size, best))  # type: ignore[arg-type]
-        return instance._with(places=self.size, reward_range=clicks)
+        arms = CascadeArms(drawn.arms, self.size, best)  # type: ignore[arg-type]
+        return drawn._with(arms, places=self.size, reward_range=clicks)
 
 
 @over_sweeps
