@@ -231,7 +231,7 @@ def test_pairs_that_cannot_work_are_refused(refused):
         (lambda: P.clipped(P.descend(P.exp3()), floor=0.1), "their own probabilities"),
         (lambda: P.clipped(P.explore_then_commit(), floor=0.1), "its count of pulls"),
         (lambda: P.stopping(P.sequential_halving(), delta=0.1), "stops already"),
-        (lambda: P.discounted(P.oful(), gamma=0.9), "OFUL is neither"),
+        (lambda: P.discounted(P.oful(), gamma=0.9), "OFUL is not one"),
     ]:
         with refused(words):
             call()

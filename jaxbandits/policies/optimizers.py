@@ -88,6 +88,6 @@ def _opened(thing: PyTree, outer: tuple[types.FunctionType, ...]) -> PyTree:
     return jax.tree.map_with_path(open_leaf, thing)
 
 
-def _is_from_optax(thing: Any) -> bool:
-    is_function = isinstance(thing, types.FunctionType)
-    return is_function and thing.__globals__.get("__name__", "").startswith("optax.")
+def _is_from_optax(thing: object) -> bool:
+    module = thing.__globals__.get("__name__", "") if isinstance(thing, types.FunctionType) else ""
+    return module.startswith("optax.")

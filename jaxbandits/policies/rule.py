@@ -229,14 +229,23 @@ class Rule(Structured):
                 )
 
 
-def require_plain(rule: Rule, caller: str, where: str) -> None:
-    """Refuse a rule that plays by methods of its own, which a structure would not call."""
+def plain_rule(given: object, caller: str, advice: str) -> Rule:
+    """Refuse what is no rule, with this advice, and a rule that plays by methods of its own."""
+    kind = type(given).__name__
+    if not isinstance(given, Rule):
+        if hasattr(given, "__name__"):
+            kind, advice = given.__name__, f"Did you mean {given.__name__}()?"
+        raise TypeError(
+            f"{caller} needs a rule, which scores one node at a time, and {kind} is not one. "
+            + advice
+        )
     for name in PLAYING:
-        if rule._writes(name):
+        if given._writes(name):
             raise ValueError(
-                f"{type(rule).__name__} has its own {name}, which {caller} would not call. "
-                f"{where} only its score, start and learn are used"
+                f"{kind} has its own {name}, which {caller} would not call: only its score, start "
+                "and learn are used"
             )
+    return given
 
 
 def rivals_in(turn: Turn, name: str) -> Rivals:

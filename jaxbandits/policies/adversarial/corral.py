@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from ...core import checks, returns
 from ...core.capabilities import Capabilities, capabilities_of
-from ...core.choice import ForUpdate
+from ...core.choice import ActionSpec, ForUpdate
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy, PolicyState, any_part, prepared, started
 from ...core.problem import Problem
@@ -138,16 +138,10 @@ class Corral(Policy):
         is_judged = played & (feedback.action == turn.action)
         loss = (1 - rewards.to_unit(feedback.reward, problem)) / turn.member_probability
         own = dataclasses.replace(feedback, round=turn.round, probability=turn.probability)
-
-        def teach(member: Policy, before: PolicyState) -> PolicyState:
-            return returns.like(
-                before, member.update(unwrap_static(before), own, problem), "a round"
-            )
-
-        states = [
-            when(played[place], functools.partial(teach, member), wrap_static(state.members[place]))
-            for place, member in enumerate(self.members)
-        ]
+        states = []
+        for place, member in enumerate(self.members):
+            learn = functools.partial(ActionSpec().learn, member, feedback=own, problem=problem)
+            states.append(when(played[place], learn, wrap_static(state.members[place])))
         return state._replace(
             master=state.master.after(jnp.where(is_judged, loss, 0), problem.horizon),
             outcomes=state.outcomes + played.astype(jnp.int32),

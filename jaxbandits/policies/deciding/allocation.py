@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from ...core.problem import Problem
 from ...numerics.arrays import materialize
-from .evidence import TINY, Divergences, Ranking, Samples, by_family
+from .evidence import TINY, Ranking, Samples, bernoulli_divergences, by_family
 
 _STEPS = 3  # then the weights are right to about 1e-4
 _MOST_CHANGE = 4.0  # of a ratio in one step, as a factor
@@ -37,7 +37,7 @@ def optimal_weights(samples: Samples, problem: Problem) -> Float[Array, " arm"]:
 
 def _bernoulli_ratios(ranking: Ranking, samples: Samples) -> Array:
     def divergences(ratios: Array) -> tuple[Array, Array, Array]:
-        better, worse, variance = Divergences.of(ranking.best, ranking.means, ratios)
+        better, worse, variance = bernoulli_divergences(ranking.best, ranking.means, ratios)
         speed = ranking.gaps**2 / (variance * (1 + ratios) ** 3)
         return better, worse, speed * (ratios + better / worse) / worse
 

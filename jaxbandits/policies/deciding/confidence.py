@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -54,10 +55,11 @@ class Stopping(Policy):
 
     inner: Policy
     delta: float
+    normal: bool = eqx.field(static=True)  # the user has said that unbounded rewards are normal
 
     def check(self, problem: Problem) -> None:
         self.inner.check(problem)
-        if not (problem.normal or rewards.is_bounded(problem)):
+        if not (self.normal or problem.normal or rewards.is_bounded(problem)):
             raise ValueError(
                 "these rewards are unbounded and not known to be normal. If they are skewed, its "
                 "stopping rule names a wrong arm far more often than delta. Give the environment "
@@ -67,7 +69,7 @@ class Stopping(Policy):
     def init(self, problem: Problem) -> _StoppingState:
         require_all_arms(problem)
         inner = started(self.inner.init, problem)
-        kind = _NormalStoppingState if self._may_be_normal(problem) else _StoppingState
+        kind = _NormalStoppingState if self.normal or problem.normal else _StoppingState
         return kind(Samples.none(problem.n_arms), jnp.int32(UNDECIDED), inner)
 
     def select(self, state: _StoppingState, key: PRNGKeyArray, obs: Obs) -> Selection:
@@ -110,8 +112,9 @@ class Stopping(Policy):
             batch_form=batch_form,
         )
 
-    def _may_be_normal(self, problem: Problem) -> bool:
-        return problem.normal
+    def _stored_form(self) -> dict[str, object]:
+        kind = "StoppingOnNormalRewards" if self.normal else "Stopping"
+        return {"class": kind, "inner": self.inner, "delta": self.delta}
 
     def _tested(
         self, state: _StoppingState, samples: Samples, inner: PolicyState, problem: Problem
@@ -128,17 +131,6 @@ class Stopping(Policy):
 def _unless_named(state: _StoppingState, probabilities: Array) -> Array:
     is_named = lax.iota(jnp.int32, len(probabilities)) == state.named
     return jnp.where(state.named == UNDECIDED, probabilities, is_named.astype(jnp.float32))
-
-
-@stored_as("StoppingOnNormalRewards")
-class StoppingOnNormalRewards(Stopping):
-    """The user has said that unbounded rewards are normal."""
-
-    def check(self, problem: Problem) -> None:
-        self.inner.check(problem)
-
-    def _may_be_normal(self, problem: Problem) -> bool:
-        return True
 
 
 class _TrackingState(NamedTuple):
@@ -291,7 +283,7 @@ def stopping(policy: PolicyLike, *, delta: float, normal: bool = False) -> Polic
         raise ValueError(f"delta must be at least 1e-30 and below 1, such as 0.05; got {delta}")
     if capabilities_of(inner := wrappable(policy, "stopping")).recommendation:
         raise ValueError("stopping cannot take a policy that stops already, by a rule of its own")
-    return (StoppingOnNormalRewards if normal else Stopping)(inner, delta)
+    return Stopping(inner, delta, bool(normal))
 
 
 def track_and_stop(*, delta: float, normal: bool = False) -> Policy:

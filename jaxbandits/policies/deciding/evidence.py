@@ -98,24 +98,19 @@ def by_family(
     return ranking, lax.cond(is_bounded, bernoulli, gaussian, ranking, samples)
 
 
-class Divergences(NamedTuple):
-    """The Bernoulli KL divergences of a better and a worse mean from their pooled mean."""
+def bernoulli_divergences(better: Array, worse: Array, ratio: Array) -> tuple[Array, Array, Array]:
+    """Return the KL divergences of two means from their pooled mean, and the variance at that.
 
-    better: Array
-    worse: Array
-    variance: Array  # at the pooled mean
+    The worse arm has `ratio` times the pulls of the better one.
+    """
+    rise = (better - worse) / (1 + ratio)
+    fall = rise * ratio
+    mean, rest = jnp.maximum(worse + rise, TINY), jnp.maximum(1 - better + fall, TINY)
 
-    @classmethod
-    def of(cls, better: Array, worse: Array, ratio: Array) -> "Divergences":
-        """The worse arm has `ratio` times the pulls of the better one."""
-        rise = (better - worse) / (1 + ratio)
-        fall = rise * ratio
-        mean, rest = jnp.maximum(worse + rise, TINY), jnp.maximum(1 - better + fall, TINY)
+    def divergence(step: Array) -> Array:
+        return mean * _excess(step / mean) + rest * _excess(-step / rest)
 
-        def divergence(step: Array) -> Array:
-            return mean * _excess(step / mean) + rest * _excess(-step / rest)
-
-        return cls(materialize(divergence(fall)), materialize(divergence(-rise)), mean * rest)
+    return materialize(divergence(fall)), materialize(divergence(-rise)), mean * rest
 
 
 def _excess(z: Array) -> Array:
@@ -129,8 +124,9 @@ def _excess(z: Array) -> Array:
 
 def bernoulli_evidence(better: Array, n_better: Array, worse: Array, n_worse: Array) -> Array:
     """Give the log of the likelihood ratio against the two means being equal."""
-    kl = Divergences.of(better, jnp.minimum(worse, better), n_worse / jnp.maximum(n_better, 1))
-    return jnp.where(n_better > 0, n_better * kl.better + n_worse * kl.worse, 0)
+    worse, ratio = jnp.minimum(worse, better), n_worse / jnp.maximum(n_better, 1)
+    kl_better, kl_worse, _ = bernoulli_divergences(better, worse, ratio)
+    return jnp.where(n_better > 0, n_better * kl_better + n_worse * kl_worse, 0)
 
 
 def evidence(samples: Samples, problem: Problem) -> tuple[Int[Array, ""], Float[Array, ""]]:

@@ -59,7 +59,8 @@ class BudgetedThompson(Policy):
 
     def update(self, state: _Totals, feedback: Feedback, problem: Problem) -> _Totals:
         def pulled(own: _Totals) -> _Totals:
-            sums = own.rewards.plus(feedback.reward), own.costs.plus(feedback.cost)  # type: ignore[arg-type]
+            assert feedback.cost is not None
+            sums = own.rewards.plus(feedback.reward), own.costs.plus(feedback.cost)
             return _Totals(own.pulls + 1, *sums)
 
         return revise(state, feedback.action, pulled)

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -20,7 +20,7 @@ from ...numerics.arrays import at, materialize
 from ...numerics.bits import shifted
 from ...numerics.draws import uniform
 from ...numerics.statics import wrap_static
-from ..rule import Rule, require_plain
+from ..rule import Rule, plain_rule
 from ..structures.descent import flat_scores
 from ..structures.rule_state import RuleState
 
@@ -76,9 +76,9 @@ class _Scheme(Wrapper):
         return state._replace(plan=plan), structure.memory.action(arm, key, structure)
 
     def update(self, state: Player, feedback: Feedback, problem: Problem) -> Player:
-        seen: Any = feedback
-        drawn = dataclasses.replace(feedback, reward=seen.sensed)
-        return Player(self.inner.update(state.inner, drawn, problem), state.plan, seen.collided)
+        drawn = dataclasses.replace(feedback, reward=feedback.info["sensed"])
+        inner = self.inner.update(state.inner, drawn, problem)
+        return Player(inner, state.plan, feedback.info["collided"])
 
     def capabilities(self, inherited: Capabilities) -> Capabilities:
         return capabilities_of(self.inner).nested("metric_state")._replace(keeps_available=True)
@@ -142,14 +142,8 @@ def _require_players(name: str, problem: Problem) -> None:
         raise ValueError(f"{name} is a scheme for several players, and needs jb.envs.players")
 
 
-def _checked(rule: object, scheme: str) -> Rule:
-    if not isinstance(rule, Rule):
-        hint = f" Did you mean {rule.__name__}()?" if hasattr(rule, "__name__") else ""
-        raise TypeError(
-            f"{scheme} needs a rule, which scores every arm, and {type(rule).__name__} is none. "
-            f"selfish takes any policy.{hint}"
-        )
-    require_plain(rule, scheme, "In a scheme for players")
+def _checked(given: object, scheme: str) -> Rule:
+    rule = plain_rule(given, scheme, "selfish takes any policy")
     if rule._learns_jointly:
         raise ValueError(
             f"{scheme} cannot take {type(rule).__name__}, which weights a reward by its own "

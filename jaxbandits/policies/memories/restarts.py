@@ -154,7 +154,7 @@ def restarting(
     test: Detector
     if checks.choice("detector", detector, ("glr", "cusum")) == "glr":
         _require_unused(detector, warmup=warmup, epsilon=epsilon, threshold=threshold)
-        test = GLR(delta if delta is None else _delta(delta))
+        test = GLR(None if delta is None else checks.positive("delta", delta, 1))
     else:
         _require_unused(detector, delta=delta)
         test = CUSUM(
@@ -180,10 +180,6 @@ def glr_kl_ucb(
     explores in fixed rounds.
     """
     return restarting(kl_ucb(), delta=delta, explore=explore, local=local)
-
-
-def _delta(delta: float) -> float:
-    return checks.number("delta", checks.positive("delta", delta), 0, 1)
 
 
 def _require_unused(detector: str, **options: object) -> None:

@@ -9,7 +9,7 @@ from ...core.nodes import Node, Turn
 from ...core.policy import Policy, parts_of, started
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
-from ..rule import Rule, require_plain
+from ..rule import Rule, plain_rule
 from ..structures.trees import Descent
 from .memory import Memory, most_outcomes
 
@@ -42,17 +42,16 @@ class Forgetful(Rule):
         return self.memory
 
 
-def with_memory(name: str, rule: Policy, memory: Memory) -> Policy:
+def with_memory(name: str, policy: Policy, memory: Memory) -> Policy:
     """Give this memory to a rule, or to the rule of a descent."""
-    if isinstance(rule, Descent):
-        return dataclasses.replace(rule, rule=with_memory(name, rule.rule, memory))  # type: ignore[arg-type]
-    kind = type(rule).__name__
-    if not isinstance(rule, Rule):
-        hint = f"Put {name} inside it, around the rule that it plays"
-        if hasattr(rule, "__name__"):
-            kind, hint = rule.__name__, f"Did you mean {rule.__name__}()?"
-        raise TypeError(f"{name} needs a rule or a descent, and {kind} is neither. {hint}")
-    require_plain(rule, name, "Under a memory")
+    if isinstance(policy, Descent):
+        return dataclasses.replace(policy, rule=_forgetful(name, policy.rule, memory))
+    return _forgetful(name, policy, memory)
+
+
+def _forgetful(name: str, policy: Policy, memory: Memory) -> Forgetful:
+    advice = f"It also takes a descent. Put {name} inside any other policy, around its rule"
+    rule, kind = plain_rule(policy, name, advice), type(policy).__name__
     if any(part._memory().forgets for part in parts_of(rule, Rule)):
         raise ValueError(
             f"{name} cannot take a rule that forgets already: "

@@ -5,7 +5,6 @@ with only as many rows as that has numerical rank, and each reward changes it by
 it stays positive semidefinite in float32, and a round costs the arms times the rank.
 """
 
-import abc
 import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -16,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ...core import checks
-from ...core.capabilities import Capabilities, Scores
+from ...core.capabilities import Capabilities
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy
 from ...core.problem import Problem
@@ -26,6 +25,7 @@ from ...numerics.arrays import at, materialize, put
 from ...numerics.bits import key_of, shifted
 from ...numerics.draws import normal
 from ...numerics.sums import Sum, dot
+from .scored import Scored
 
 Kernel = Literal["rbf", "matern32", "matern52"]
 
@@ -81,15 +81,12 @@ class _State(NamedTuple):
         return (self.rank + _BLOCK - 1) // _BLOCK
 
 
-class _GaussianProcess(Policy):
+class _GaussianProcess(Scored):
     lengthscale: float
     sd: float
     mean: float
     variance: float
     kernel: str = eqx.field(static=True)
-
-    @abc.abstractmethod
-    def _scores(self, state: _State, key: PRNGKeyArray, obs: Obs) -> Float[Array, " arm"]: ...
 
     def check(self, problem: Problem) -> None:
         if problem.features is None:
@@ -122,10 +119,6 @@ class _GaussianProcess(Policy):
         empty = _State(means, root.astype(jnp.float32), jnp.int32(0), is_real.astype(jnp.float32))
         return lax.while_loop(lambda x: x.remainder.max() > _LEAST_PIVOT, add_row, empty)
 
-    def select(self, state: _State, key: PRNGKeyArray, obs: Obs) -> tuple[_State, Array]:
-        key = obs.round_key(key)  # one draw for a whole slate
-        return state, argmax(key, self._scores(state, key, obs), obs.available)
-
     def update(self, state: _State, feedback: Feedback, problem: Problem) -> _State:
         """Take one step of Potter's square-root filter."""
         arm, noise = feedback.action, self.sd / jnp.sqrt(self.variance)
@@ -145,14 +138,11 @@ class _GaussianProcess(Policy):
         return state._replace(means=state.means.plus(steps))
 
     def capabilities(self, inherited: Capabilities) -> Capabilities:
-        def scores(state: _State, key: PRNGKeyArray, obs: Obs) -> Scores:
-            return Scores.of_arms(self._scores(state, obs.round_key(key), obs), obs)
-
         return Capabilities(
             is_self_contained=True,
             keeps_available=True,
             metric_state=lambda x, _: Posterior(x.means.value, self.variance * x.variances()),
-            scores=scores,
+            scores=self._shown_scores,
         )
 
 
@@ -212,7 +202,7 @@ def gp_ucb(
 
     Srinivas, Krause, Kakade and Seeger (2010).
     """
-    delta = checks.positive("delta", checks.number("delta", delta, 0, 1))
+    delta = checks.positive("delta", delta, 1)
     return GPUCB(*_checked(lengthscale, sd, mean, variance, kernel), delta)
 
 

@@ -1,6 +1,5 @@
 """Policies in which each run trains its own copy of a network."""
 
-import abc
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,21 +9,20 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from ...core import checks
-from ...core.capabilities import Capabilities, Scores
+from ...core.capabilities import Capabilities
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy
 from ...core.problem import Problem
 from ...core.signals import signal
 from ...core.stored_names import stored_as
-from ...numerics.argmax import argmax
 from ...numerics.arrays import when
 from ...numerics.draws import normal, uniform
 from ...numerics.regression import Regression
 from ..optimizers import Optimizer
 from ..rules.simple import Schedule
 from . import networks
-from .networks import MakeModel, Model
-from .training import Buffer, Learner, Training, example_of
+from .networks import Buffer, Learner, MakeModel, Model, Training, example_of
+from .scored import Scored
 
 Hidden = Callable[[Model, Array], Array]
 
@@ -45,11 +43,8 @@ class State(NamedTuple):
         return self.learner.loss
 
 
-class _Neural(Policy):
+class _Neural(Scored):
     training: Training
-
-    @abc.abstractmethod
-    def _scores(self, state: State, key: PRNGKeyArray, obs: Obs) -> Float[Array, " arm"]: ...
 
     def check(self, problem: Problem) -> None:
         if not networks.input_size(problem):
@@ -58,15 +53,11 @@ class _Neural(Policy):
             )
 
     def select(self, state: State, key: PRNGKeyArray, obs: Obs) -> tuple[State, Array]:
-        key = obs.round_key(key)
-        arm = argmax(key, self._scores(state, key, obs), obs.available)
+        state, arm = super().select(state, key, obs)
         return state, jnp.where(state.learner.diverged, _DIVERGED, arm)
 
     def capabilities(self, inherited: Capabilities) -> Capabilities:
-        def scores(state: State, key: PRNGKeyArray, obs: Obs) -> Scores:
-            return Scores.of_arms(self._scores(state, obs.round_key(key), obs), obs)
-
-        return Capabilities(scores=scores)
+        return Capabilities(scores=self._shown_scores)
 
 
 def _by_arm(outputs: Callable[[Array], Array], obs: Obs) -> Float[Array, " arm"]:

@@ -1,6 +1,5 @@
 """Policies that fit one θ to the features of all arms."""
 
-import abc
 from typing import NamedTuple
 
 import jax
@@ -9,16 +8,16 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...core import checks
-from ...core.capabilities import Capabilities, Scores
+from ...core.capabilities import Capabilities
 from ...core.observations import Feedback, Obs
 from ...core.policy import Policy
 from ...core.problem import Problem
 from ...core.stored_names import stored_as
-from ...numerics.argmax import argmax
 from ...numerics.arrays import materialize
 from ...numerics.draws import normal
 from ...numerics.regression import Regression
 from ...numerics.sums import dot
+from .scored import Scored
 
 _MOST_NEWTON_STEPS = 100  # far from the mode a step is about 1 long, and float32 ends near e^88
 _LEAST_CURVATURE = 1e-18
@@ -31,11 +30,8 @@ class Fit(NamedTuple):
     precision: Float[Array, "feature feature"]
 
 
-class _Shared(Policy):
+class _Shared(Scored):
     ridge: float
-
-    @abc.abstractmethod
-    def _scores(self, fit: Regression, key: PRNGKeyArray, features: Array) -> Array: ...
 
     def check(self, problem: Problem) -> None:
         if not problem.feature_dim:
@@ -48,22 +44,13 @@ class _Shared(Policy):
     def init(self, problem: Problem) -> Regression:
         return Regression.empty(problem.feature_dim, self.ridge)
 
-    def select(self, state: Regression, key: PRNGKeyArray, obs: Obs) -> tuple[Regression, Array]:
-        assert obs.features is not None
-        key = obs.round_key(key)  # one θ for a whole slate
-        return state, argmax(key, self._scores(state, key, obs.features), obs.available)
-
     def update(self, state: Regression, feedback: Feedback, problem: Problem) -> Regression:
         assert feedback.features is not None
         return state.plus(feedback.features, feedback.reward)
 
     def capabilities(self, inherited: Capabilities) -> Capabilities:
-        def scores(state: Regression, key: PRNGKeyArray, obs: Obs) -> Scores:
-            assert obs.features is not None
-            return Scores.of_arms(self._scores(state, obs.round_key(key), obs.features), obs)
-
         return Capabilities(
-            scores=scores,
+            scores=self._shown_scores,
             add_arms=lambda state, *_: state,
             ignores_padding=lambda problem: True,
             metric_state=lambda state, problem: Fit(state.solve(), state.precision()),
@@ -74,16 +61,19 @@ class _Shared(Policy):
 class SharedLinTS(_Shared):
     v: float
 
-    def _scores(self, fit: Regression, key: PRNGKeyArray, features: Array) -> Array:
-        return dot(features, fit.solve(self.v * materialize(normal(key, features.shape[1:]))))
+    def _scores(self, fit: Regression, key: PRNGKeyArray, obs: Obs) -> Array:
+        assert obs.features is not None
+        noise = self.v * materialize(normal(key, obs.features.shape[1:]))
+        return dot(obs.features, fit.solve(noise))
 
 
 @stored_as("SharedLinUCB")
 class SharedLinUCB(_Shared):
     alpha: float
 
-    def _scores(self, fit: Regression, key: PRNGKeyArray, features: Array) -> Array:
-        means, variances = fit.predict(features)
+    def _scores(self, fit: Regression, key: PRNGKeyArray, obs: Obs) -> Array:
+        assert obs.features is not None
+        means, variances = fit.predict(obs.features)
         return means + self.alpha * jnp.sqrt(variances)
 
 
@@ -93,11 +83,12 @@ class OFUL(_Shared):
     sd: float
     norm: float
 
-    def _scores(self, fit: Regression, key: PRNGKeyArray, features: Array) -> Array:
+    def _scores(self, fit: Regression, key: PRNGKeyArray, obs: Obs) -> Array:
+        assert obs.features is not None
         growth = jnp.log(jnp.maximum(fit.scales.value / self.ridge, 1)).sum()  # of det B
         alpha = self.sd * jnp.sqrt(growth - 2 * jnp.log(self.delta))
         alpha = materialize(alpha + jnp.sqrt(self.ridge) * self.norm)
-        means, variances = fit.predict(features)
+        means, variances = fit.predict(obs.features)
         return means + alpha * jnp.sqrt(variances)
 
 
@@ -194,7 +185,7 @@ def oful(*, delta: float = 0.05, sd: float = 1, norm: float = 1, ridge: float = 
     """
     return OFUL(
         checks.positive("ridge", ridge),
-        checks.positive("delta", checks.number("delta", delta, 0, 1)),
+        checks.positive("delta", delta, 1),
         checks.number("sd", sd, low=0),
         checks.number("norm", norm, low=0),
     )

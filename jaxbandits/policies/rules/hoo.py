@@ -62,5 +62,5 @@ def hoo(*, nu: float = 1, rho: float = 0.5, scale: float = 1) -> Policy:
 
     Bubeck, Munos, Stoltz and Szepesvári (2011).
     """
-    rho = checks.number("rho", checks.positive("rho", rho), 0, 1)
+    rho = checks.positive("rho", rho, 1)
     return descend(HOO(checks.number("nu", nu, low=0), rho, checks.number("scale", scale, low=0)))

@@ -13,7 +13,7 @@ from ...core.problem import Problem
 from ...core.stored_names import stored_as
 from ...core.sweeps import over_sweeps
 from ...numerics.statics import Static
-from ..rule import Rule, Structured, require_plain
+from ..rule import Rule, Structured, plain_rule
 from .layout import Clustered
 from .structure import Structure, Summary
 
@@ -49,12 +49,7 @@ def descend(
         >>> int(np.bincount(run["action"]).argmax())
         2
     """
-    if not isinstance(rule, Rule):
-        raise TypeError(
-            f"descend needs a rule, which scores one node at a time, and {type(rule).__name__} is "
-            "not one. A filter goes around descend, not inside it."
-        )
-    require_plain(rule, "descend", "On a tree")
+    plain_rule(rule, "descend", "A filter goes around descend, not inside it")
     if summary is not None and not callable(summary):
         raise TypeError(f"summary must be a function (cluster, members), got {summary!r}")
     if summary is not None and rule._learns_jointly:

@@ -89,7 +89,7 @@ def test_a_scheme_follows_a_jump_with_a_memory_and_keeps_to_arms_that_are_awake(
 
 def test_a_scheme_refuses_what_it_cannot_rank_or_answer(refused):
     for words, call in {
-        "rho_rand needs a rule.*Descent is none": lambda: P.rho_rand(P.tsc()),
+        "rho_rand needs a rule.*Descent is not one": lambda: P.rho_rand(P.tsc()),
         r"Did you mean ts\(\)": lambda: P.mc_top_m(P.ts),
         "mc_top_m cannot take Exp3": lambda: P.mc_top_m(P.exp3()),
         "'mine'.*cannot be delayed or batched": simulation(
