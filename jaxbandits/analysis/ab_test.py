@@ -1,7 +1,6 @@
 """The table of an A/B test: each arm's rate, its lift, and its probability of being the best."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -165,7 +164,9 @@ def _posterior_columns(data: Visitors) -> np.ndarray:
     return columns
 
 
-def _best_and_loss(family: Any, *parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _best_and_loss(
+    family: "scipy.stats.rv_continuous", *parameters: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Integrate over the best mean, given a SciPy distribution's parameters for each arm.
 
     The best mean lies above every arm's lower end. So an arm that matters is about as wide as it is
@@ -177,10 +178,8 @@ def _best_and_loss(family: Any, *parameters: np.ndarray) -> tuple[np.ndarray, np
     start, tops = np.maximum(mean - reach, least).max(), np.minimum(mean + reach, most)
     edges = start + (tops.max() - start) * np.append(0, np.geomspace(1e-9, 1, _PANELS))
     halves = np.diff(edges)[:, None] / 2
-    points, weights = (
-        (edges[:-1, None] + halves * (1 + _NODES)).ravel(),
-        (halves * _WEIGHTS).ravel(),
-    )
+    points = (edges[:-1, None] + halves * (1 + _NODES)).ravel()
+    weights = (halves * _WEIGHTS).ravel()
     contenders, by_arm = np.flatnonzero(tops > start), np.transpose(parameters)
     all_below, best = np.ones(len(points)), np.zeros(len(mean))
     for arm in contenders:

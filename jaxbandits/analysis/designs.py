@@ -111,7 +111,7 @@ def operating_characteristics(
             f"{cut_short} had not stopped by the horizon, and are analysed as they stood then",
             stacklevel=2,
         )
-    return _table(runs, _outcomes(runs) | _inferences(runs, base, level, two_sided))
+    return _table(runs, _by_run(runs, base, level, two_sided))
 
 
 def plan_experiments(
@@ -142,7 +142,7 @@ def control_of(envs: Sequence[Environment], control: int | str) -> int:
     return names.index(checks.choice("control", control, names))
 
 
-def _inferences(
+def _by_run(
     runs: xr.Dataset, control: int, level: float, two_sided: bool
 ) -> dict[str, xr.DataArray]:
     """Judge each run by each estimator. An arm with no interval is neither covered nor better."""
@@ -151,7 +151,7 @@ def _inferences(
         xr.concat([runs[f"{name}_{part}"] for name in ESTIMATORS], estimators)
         for part in ("miss", "error")
     )
-    truth, exists = runs["true_mean"], runs["true_mean"].notnull()
+    truth, exists, count = runs["true_mean"], runs["true_mean"].notnull(), runs["count"]
     base_truth, base_miss, base_error = (
         x.isel(arm=control, drop=True) for x in (truth, miss, error)
     )
@@ -171,25 +171,18 @@ def _inferences(
         "power": finds_any(is_tested & is_real),
         "bias": miss.sum("arm") / miss.count("arm"),
         "coverage": (abs(miss) <= ndtri((1 + level) / 2) * error).sum("arm") / exists.sum("arm"),
-        "no_estimate": (exists & error.isnull()).any("arm"),
-    }
-
-
-def _outcomes(runs: xr.Dataset) -> dict[str, xr.DataArray]:
-    truth, count = runs["true_mean"], runs["count"]
-    return {
         "best_share": count.where(truth == truth.max("arm")).sum("arm") / count.sum("arm"),
         "reward": (count * (truth + runs["plain_miss"])).sum("arm"),
         "rounds": count.sum("arm"),
         "stopped": runs["stopped"],
+        "no_estimate": (exists & error.isnull()).any("arm"),
     }
 
 
 def _table(runs: xr.Dataset, by_run: dict[str, xr.DataArray]) -> pd.DataFrame:
     columns: dict[str, xr.DataArray] = {}
-    first = "false_positives", "power", "bias", "coverage"
-    for name in (*first, *(x for x in by_run if x not in first)):
-        values = by_run[name].astype(float)
+    for name, values in by_run.items():
+        values = values.astype(float)
         n_runs = values.count("seed")
         mean = columns[name] = values.sum("seed") / n_runs.where(n_runs > 0)
         squares = ((values - mean) ** 2).sum("seed")

@@ -2,12 +2,10 @@
 
 import contextlib
 import hashlib
-import itertools
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +18,12 @@ from ..core.policy import Policy
 from ..core.wrapper import as_policy
 from ..engine.options import Options
 from ..engine.sweep import Sweep, in_words
-from ..storage.folder import Revisable
 from ..tasks.simulate import compile_ahead, simulate
 from . import statistics
 from .problems import ScorecardProblem, standard_problems
-from .selection import span_of
+from .selection import cells_of, span_of
 from .tables import Table
-from .tuning import Seeds
+from .tuning import Seeds, in_revisable_subfolder
 
 _LEVEL = 0.95
 
@@ -88,8 +85,9 @@ def scorecard(
     with _compiling_baselines([] if is_elsewhere else list(listed.values()), seeds):
         for number, (title, problem) in enumerate(listed.items(), start=1):
             step = f"[{number}/{len(listed)}] {title}"
-            settings = _in_own_folder(options, title) | {"progress": shows_progress and step}
-            for name, row in _rows(problem, chosen, seeds=seeds, **settings):
+            settings = in_revisable_subfolder(options, _folder_name(title))
+            settings = settings | {"seeds": seeds, "progress": shows_progress and step}
+            for name, row in _rows(problem, chosen, **settings):
                 rows[title, name] = row
                 if shows_progress:
                     outcome = row.note or f"{row.ratio:.2f} times the regret of {row.best}"
@@ -157,15 +155,9 @@ def named_policies(given: Policy | Sweep | Mapping[str, Policy | Sweep]) -> dict
     if not named or not all(isinstance(name, str) and name.strip() for name in named):
         raise ValueError('give a policy, or a dict of named ones, such as {"mine": MyRule()}')
     for name, policy in named.items():
-        if not isinstance(policy, Sweep):
-            found[name] = as_policy(policy)
-            continue
-        for labels, cell in zip(
-            itertools.product(*policy.axes.values()), policy.cells, strict=True
-        ):
-            found[f"{name}, {in_words(dict(zip(policy.axes, labels, strict=True)))}"] = as_policy(
-                cell
-            )
+        grid = policy if isinstance(policy, Sweep) else Sweep({}, [policy])
+        for labels, cell in zip(cells_of(grid.axes), grid.cells, strict=True):
+            found[f"{name}, {in_words(labels)}" if labels else name] = as_policy(cell)
     return found
 
 
@@ -183,12 +175,10 @@ def _checked(name: str, given: Any) -> ScorecardProblem:
     """Check a user's problem, before the long work on the others."""
     try:
         problem = ScorecardProblem(**given) if isinstance(given, dict) else ScorecardProblem(*given)
-        is_complete = isinstance(problem.env, Environment) and isinstance(
-            problem.baselines, Mapping
-        )
+        has_baselines = isinstance(problem.baselines, Mapping) and bool(problem.baselines)
     except TypeError:
-        is_complete = False
-    if not is_complete or not problem.baselines:
+        has_baselines = False
+    if not (has_baselines and isinstance(problem.env, Environment)):
         raise TypeError(
             f"the problem {name!r} must be an environment, a horizon and a dict of baselines, as "
             'in (jb.envs.bernoulli([0.4, 0.6]), 1000, {"TS": jb.policies.ts()})'
@@ -197,10 +187,6 @@ def _checked(name: str, given: Any) -> ScorecardProblem:
     return problem._replace(baselines=named_policies(problem.baselines))
 
 
-def _in_own_folder(options: dict[str, Any], problem: str) -> dict[str, Any]:
-    """Give the problem a subfolder, in which an edited policy may keep its name."""
-    if options.get("folder") is None:
-        return options
+def _folder_name(problem: str) -> str:
     digest = hashlib.sha256(problem.encode(errors="replace")).hexdigest()[:8]
-    name = f"{re.sub('[^a-z0-9]+', '-', problem.lower())[:40]}-{digest}"
-    return options | {"folder": Revisable(Path(options["folder"], name))}
+    return f"{re.sub('[^a-z0-9]+', '-', problem.lower())[:40]}-{digest}"

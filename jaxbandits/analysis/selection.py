@@ -1,11 +1,14 @@
 """Selects the runs that a table or a plot shows, by policy and by cell of the sweep."""
 
+import itertools
 import json
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from ..core.sweeps import Label
 from .pulls import best_arm_rate, require_variable
 from .statistics import UNBOUNDED, Span
 
@@ -17,25 +20,31 @@ _SPANS = dict.fromkeys(_NEVER_NEGATIVE, (0.0, np.inf)) | {
 }
 
 
-class PolicyRuns(NamedTuple):
-    """One policy's runs in a selection.
-
-    Attributes:
-        runs: By cell, then by the dimensions that were kept whole, then by seed.
-        exists: Whether a cell has any run, at any round.
-        unused: The axes that make no difference to the policy. Both arrays have length 1 there.
-    """
-
-    name: str
-    runs: np.ndarray
-    exists: np.ndarray
-    unused: frozenset[str]
+Rows = tuple[np.ndarray, ...]  # for each axis of a selection, an index for each row
 
 
 class Selection(NamedTuple):
-    axes: dict[str, np.ndarray]  # the labels of the cells
-    policies: list[PolicyRuns]  # without those that have no run at all
+    """The runs of one variable. A table has a row for each of its `rows`, and a plot a series.
+
+    Attributes:
+        axes: The names of the policies that have any run, and then the labels of each other axis.
+        runs: By those axes, then by the dimensions that were kept whole, then by seed.
+        exists: By those axes, whether there is any run, at any round.
+        unused: By policy and axis, whether the policy's runs are the same all along that axis.
+    """
+
+    axes: dict[str, np.ndarray]
+    runs: np.ndarray
+    exists: np.ndarray
+    unused: np.ndarray
     title: str
+
+    def rows(self) -> Rows:
+        """Index the cells that exist. A policy has one, with the index -1, on an unused axis."""
+        cells = np.argwhere(self.exists)
+        unused = self.unused[cells[:, 0]]
+        is_repeat = (unused & (cells > 0)).any(axis=1)
+        return tuple(np.where(unused, -1, cells)[~is_repeat].T)
 
 
 def variable(result: xr.Dataset, name: str) -> xr.DataArray:
@@ -89,6 +98,11 @@ def cut_in_words(result: xr.Dataset) -> str:
     return f"the horizon cut {percent:.0f}% of runs short of their budget" if percent else ""
 
 
+def cells_of(axes: Mapping[str, Iterable[Label]]) -> list[dict[str, Label]]:
+    """List the labels of each cell of a grid, in the order in which a sweep has its cells."""
+    return [dict(zip(axes, labels, strict=True)) for labels in itertools.product(*axes.values())]
+
+
 def other_dims(values: xr.DataArray) -> list[str]:
     return [str(dim) for dim in values.dims if dim not in ("policy", "seed")]
 
@@ -110,30 +124,36 @@ def select(
     dims = [dim for dim in other_dims(values) if dim not in (*whole, "t")]
     mergeable = set(dims) - _own_dims(values) if merge_equal else set()
     values = values.transpose("policy", *dims, ..., *whole, "seed")
-    missing = np.isnan(values.values).all(axis=tuple(range(1 + len(dims), values.ndim)))
-    if missing.all():
+    exists = values.notnull().values.any(axis=tuple(range(1 + len(dims), values.ndim)))
+    if not exists.any():
         raise ValueError(f"the result has no run with a value of {values.name}")
     title = str(values.attrs.get("long_name", values.name))
     if "t" not in whole and "t" in values.coords:
         values = _at_round(values, t)
         title += f" after {int(values['t']):,} rounds"
+    has_runs = exists.reshape(len(exists), -1).any(axis=1)
+    names = np.array([str(name) for name in values.indexes["policy"][has_runs]], object)
+    runs, exists = np.asarray(values, float)[has_runs], exists[has_runs]
+
     of_policies, own_axes = _swept_by_policies(result)
-    if (
-        repeat_along_one_grid
-        and len({frozenset(x & of_policies) for x in own_axes.values()} - {frozenset()}) < 2
-    ):
+    grids = {frozenset(own & of_policies) for own in own_axes.values() if own & of_policies}
+    if repeat_along_one_grid and len(grids) < 2:
         of_policies = set()
-    policies = []
-    for place, runs in enumerate(np.asarray(values, float)):
-        name = str(values.indexes["policy"][place])
-        if missing[place].all():
-            continue
-        policy = PolicyRuns(name, runs, np.asarray(~missing[place]), frozenset())
-        if name in own_axes:
-            policies.append(_without_repeats(policy, dims, of_policies - own_axes[name], mergeable))
-        else:  # it was joined to the result, which keeps the first part's configuration
-            policies.append(_without_repeats(policy, dims, set(), mergeable | of_policies))
-    return Selection({dim: values[dim].values for dim in dims}, policies, title)
+    unused = np.zeros((len(names), 1 + len(dims)), bool)
+    for policy, name in enumerate(names):
+        # A policy that was joined to the result is not in its configuration.
+        of_others = of_policies - own_axes.get(name, set())
+        for axis, dim in enumerate(dims):
+            if dim not in of_others | mergeable:
+                continue
+            merged = np.fmax.reduce(runs[policy], axis, keepdims=True)
+            # A join leaves gaps along another policy's axis, and those are no differences.
+            gaps = np.isnan(runs[policy] if dim in of_others and name in own_axes else merged)
+            if ((runs[policy] == merged) | gaps).all():
+                runs[policy], unused[policy, 1 + axis] = merged, True
+                exists[policy] = exists[policy].any(axis, keepdims=True)
+    axes = {"policy": names} | {dim: values[dim].values for dim in dims}
+    return Selection(axes, runs, exists, unused, title)
 
 
 def _at_round(values: xr.DataArray, t: int | None) -> xr.DataArray:
@@ -160,20 +180,3 @@ def _swept_by_policies(result: xr.Dataset) -> tuple[set[str], dict[str, set[str]
 
     own = {name: axes(policy) for name, policy in configuration.get("policies", {}).items()}
     return set().union(*own.values()) - axes(configuration.get("environment")), own
-
-
-def _without_repeats(
-    policy: PolicyRuns, dims: list[str], of_others: set[str], mergeable: set[str]
-) -> PolicyRuns:
-    """Collapse other policies' axes, and `mergeable` ones, where the runs are equal along them."""
-    name, runs, exists, unused = policy
-    for axis, dim in enumerate(dims):
-        if dim not in of_others | mergeable:
-            continue
-        merged = np.fmax.reduce(runs, axis, keepdims=True)
-        # A join leaves gaps along another policy's axis, and those are no differences.
-        gaps = np.isnan(runs if dim in of_others else merged)
-        if ((runs == merged) | gaps).all():
-            runs, unused = merged, unused | {dim}
-            exists = np.asarray(exists.any(axis, keepdims=True))
-    return PolicyRuns(name, runs, exists, unused)

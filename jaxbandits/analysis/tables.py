@@ -10,7 +10,7 @@ import xarray as xr
 from ..core import checks
 from ..tasks.identify import unstopped_in_words
 from . import ranking, statistics
-from .selection import PolicyRuns, cut_in_words, select, span_of, variable
+from .selection import Selection, cut_in_words, select, span_of, variable
 from .statistics import Sample, Span
 
 
@@ -63,12 +63,11 @@ def summary(
         TS       6.8  4.3  10.1  2.9     6.8      8
     """
     values = variable(result, y)
-    axes, policies, title = select(result, values, t=t, repeat_along_one_grid=True)
-    runs = np.concatenate([policy.runs[policy.exists] for policy in policies])
+    selection = select(result, values, t=t, repeat_along_one_grid=True)
+    runs = selection.runs[rows := selection.rows()]
 
     def beside_runs(name: str) -> np.ndarray:
-        others = select(result, _beside(values, result, name), repeat_along_one_grid=True).policies
-        return np.concatenate([policy.runs[policy.exists] for policy in others])
+        return select(result, _beside(values, result, name), repeat_along_one_grid=True).runs[rows]
 
     sample, span = Sample.of(runs), span_of(values)
     if _is_replayed(result, y):
@@ -87,7 +86,7 @@ def summary(
         columns["unstopped"] = (beside_runs("stopped") == 0).sum(axis=-1)
     if _warns_of_cut(result, t):
         columns["cut_short"] = (beside_runs("finished") == 0).sum(axis=-1)
-    table = _table(columns, axes, policies, values, level, title)
+    table = _table(columns, selection, values, level)
     # Replays share their log, whose noise a test over seeds would miss.
     return table if _is_replayed(result, y) else ranking.with_runs(table, runs, span)
 
@@ -133,26 +132,32 @@ def compare(
     if y == "stopped_at" and np.isinf(values).any():
         raise ValueError("some runs have not stopped, so their rounds cannot be compared")
     _warns_of_unstopped(result, y)
-    axes, policies, title = select(result, values, t=t, repeat_along_one_grid=not correction)
-    pairs = _pairs(policies, baseline)
-    if not any((statistics.count(pair.runs) > 1).any() for pair in pairs):
-        raise ValueError(
-            f"no policy shares two seeds with {baseline!r} for {title}. "
-            "A paired comparison needs runs with the same seeds, cells and round (t=)."
-        )
-    own, base = np.concatenate([pair.runs[pair.exists] for pair in pairs]).swapaxes(0, 1)
+    selection = select(result, values, t=t, repeat_along_one_grid=not correction)
+    first = int(np.argmax(selection.axes["policy"] == baseline))
+    pairs = _against(selection, first)
+    rows = pairs.rows()
+
+    def paired(runs: np.ndarray) -> np.ndarray:
+        """Stack each row's runs on those of the baseline, and keep the seeds that both have."""
+        both = np.stack(np.broadcast_arrays(runs[rows], runs[first, *rows[1:]]))
+        return np.where(np.isnan(both).any(axis=0), np.nan, both)
 
     def beside_pairs(name: str) -> np.ndarray:
         others = select(result, _beside(values, result, name), repeat_along_one_grid=not correction)
-        both = _pairs(others.policies, baseline)
-        return np.concatenate([pair.runs[pair.exists] for pair in both]).swapaxes(0, 1)
+        return paired(others.runs)
 
+    own, base = paired(selection.runs)
+    if baseline not in selection.axes["policy"] or not (statistics.count(own) > 1).any():
+        raise ValueError(
+            f"no policy shares two seeds with {baseline!r} for {selection.title}. "
+            "A paired comparison needs runs with the same seeds, cells and round (t=)."
+        )
     gaps, is_replayed = own - base, _is_replayed(result, y)
     least, most = span_of(values, (0, 1)) if is_replayed else span_of(values)
     sample, span = Sample.of(gaps), (least - most, most - least)
     if is_replayed:
-        errors, rows = np.hypot(*beside_pairs("standard_error")), beside_pairs("matched")
-        sample = _as_rows(gaps, errors, rows.min(axis=0), span)
+        errors = np.hypot(*beside_pairs("standard_error"))
+        sample = _as_rows(gaps, errors, beside_pairs("matched").min(axis=0), span)
     elif np.isinf(span).any():  # like policies differ symmetrically, however skewed each is
         sample = sample.without_chance_skew()
     low, high = sample.interval(level, span)
@@ -167,7 +172,7 @@ def compare(
     columns |= _outlier_column(sample, span)
     if _warns_of_cut(result, t):
         columns["cut_short"] = (beside_pairs("finished") == 0).any(axis=0).sum(axis=-1)
-    return _table(columns, axes, pairs, values, level, f"{title}, less {baseline}")
+    return _table(columns, pairs, values, level)
 
 
 def _outlier_column(sample: Sample, span: Span) -> dict[str, np.ndarray]:
@@ -210,46 +215,28 @@ def _as_rows(runs: np.ndarray, errors: np.ndarray, rows: np.ndarray, span: Span)
     return Sample(size, statistics.mean(runs), of_a_row + size * between_seeds, 0)
 
 
-def _pairs(policies: list[PolicyRuns], baseline: str) -> list[PolicyRuns]:
-    return [
-        _paired(policy, base)
-        for base in [policy for policy in policies if policy.name == baseline][:1]
-        for policy in policies
-        if policy is not base
-    ]
-
-
-def _paired(policy: PolicyRuns, base: PolicyRuns) -> PolicyRuns:
-    """Put the runs of the two side by side before the seed, where both exist."""
-    runs = np.stack(np.broadcast_arrays(policy.runs, base.runs), axis=-2)
-    runs = np.where(np.isnan(runs).any(axis=-2, keepdims=True), np.nan, runs)
-    exists = np.broadcast_to(policy.exists, runs.shape[:-2])
-    if policy.unused - base.unused:  # only the baseline's own cells are worth a row
-        exists = exists & base.exists
-    return PolicyRuns(policy.name, runs, exists, policy.unused & base.unused)
+def _against(selection: Selection, baseline: int) -> Selection:
+    """Keep the cells in which another policy is compared with the one at this index."""
+    exists, unused = selection.exists.copy(), selection.unused
+    # Along an axis of the baseline alone, only the baseline's own cells are worth a row.
+    exists[(unused & ~unused[baseline]).any(axis=1)] &= exists[baseline]
+    exists[baseline] = False
+    title = f"{selection.title}, less {selection.axes['policy'][baseline]}"
+    return selection._replace(exists=exists, unused=unused & unused[baseline], title=title)
 
 
 def _table(
-    columns: dict[str, np.ndarray],
-    axes: dict[str, np.ndarray],
-    policies: list[PolicyRuns],
-    values: xr.DataArray,
-    level: float,
-    title: str,
+    columns: dict[str, np.ndarray], selection: Selection, values: xr.DataArray, level: float
 ) -> pd.DataFrame:
-    places = [
-        np.where([axis in policy.unused for axis in axes], -1, np.argwhere(policy.exists))
-        for policy in policies
-    ]
-    names = pd.Index([policy.name for policy in policies], name="policy")
-    index = names.repeat([len(rows) for rows in places])
+    (names, *axes), (policies, *cells) = selection.axes.values(), selection.rows()
+    index = pd.Index(names[policies].tolist(), name="policy")
     if axes:
-        codes, levels = map(list, zip(*map(pd.factorize, [index, *axes.values()]), strict=True))
-        for number, along in enumerate(np.concatenate(places).T, start=1):
+        codes, levels = map(list, zip(*map(pd.factorize, [index, *axes]), strict=True))
+        for number, along in enumerate(cells, start=1):
             codes[number] = np.where(along < 0, -1, codes[number][along])  # -1 reads as NaN
-        index = pd.MultiIndex(levels, codes, names=["policy", *axes])
+        index = pd.MultiIndex(levels, codes, names=list(selection.axes))
     table = Table(columns, index)
     if "assumes" in values.attrs:
         table["assumes"] = values.attrs["assumes"]
-    table.attrs.update(level=level, title=title)
+    table.attrs.update(level=level, title=selection.title)
     return table

@@ -9,7 +9,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core import checks
-from ..core.labels import in_arm_order
 from ..core.log import Log
 from ..core.policy import Policy
 
@@ -89,7 +88,7 @@ def _in_order_of_arms(log: Log, given: Labelled, name: str) -> np.ndarray:
     for arm in sorted(columns.keys() - set(keys)):
         if np.any(columns.pop(arm)):
             raise _never_played(log, arm, name)
-    ordered = in_arm_order(name, dict.fromkeys(keys, 0.0) | columns, len(keys), keys)
+    ordered = (columns.get(key, 0.0) for key in keys)
     return np.stack(np.broadcast_arrays(*ordered), axis=-1)
 
 

@@ -18,9 +18,11 @@ from ..engine.options import in_subfolder
 from ..engine.sweep import Label, Sweep
 from ..storage.folder import Revisable, stored_policies
 from ..tasks.simulate import simulate
+from .selection import cells_of
 from .tables import summary
 
 Seeds = int | Sequence[int] | np.ndarray
+Setting = dict[str, Label]  # a label on each axis that is tuned
 
 _ONLY_FOR_THE_RESULT = ("record", "pulls", "metrics")
 
@@ -98,10 +100,10 @@ def tune(
         searches[name] = simulate(
             env, {name: grid}, horizon=horizon, seeds=for_tuning, record=1, **kept
         )
-        settings[name] = _best_settings(searches[name], grid, env_axes)
-        chosen[name] = _policy_at(grid, settings[name], env_axes)
-    result = simulate(env, chosen, horizon=horizon, seeds=fresh, **_in_fresh_folder(options))
-    table = _with_settings(summary(result), settings, grids, env_axes)
+        chosen[name], settings[name] = _best(searches[name], grid, env_axes)
+    kept = in_revisable_subfolder(options, "fresh")  # a larger grid may choose another setting
+    result = simulate(env, chosen, horizon=horizon, seeds=fresh, **kept)
+    table = _with_settings(summary(result), settings, grids)
     return Tuning(table, result, chosen, searches)
 
 
@@ -126,62 +128,49 @@ def _in_search_folder(options: dict[str, Any], name: str) -> dict[str, Any]:
     return next(x for x in choices if name in (stored_policies(x["folder"]) or [name]))
 
 
-def _in_fresh_folder(options: dict[str, Any]) -> dict[str, Any]:
-    """Point the options at a subfolder that allows for a larger grid choosing another setting."""
+def in_revisable_subfolder(options: dict[str, Any], name: str) -> dict[str, Any]:
+    """Point the options at a subfolder in which a policy that has changed is played anew."""
     if options.get("folder") is None:
         return options
-    return options | {"folder": Revisable(Path(options["folder"], "fresh"))}
+    return options | {"folder": Revisable(Path(options["folder"], name))}
 
 
-def _best_settings(
+def _best(
     search: xr.Dataset, grid: Sweep, env_axes: dict[str, list[Label]]
-) -> list[dict[str, Label]]:
-    """Return the chosen labels on all axes, for each cell of the environment in turn."""
+) -> tuple[Policy | Sweep, list[Setting]]:
+    """Return the best policy for each cell of the environment, and the settings of those."""
     own = {axis: labels for axis, labels in grid.axes.items() if axis not in env_axes}
     regret = search["regret"].isel(policy=0, t=-1).transpose(*env_axes, *own, "seed")
-    candidates = list(itertools.product(*own.values()))
+    candidates = cells_of(own)
     best = regret.values.mean(axis=-1).reshape(-1, len(candidates)).argmin(axis=1)
-    return [
-        dict(zip([*env_axes, *own], [*cell, *candidates[place]], strict=True))
-        for cell, place in zip(itertools.product(*env_axes.values()), best, strict=True)
-    ]
-
-
-def _policy_at(
-    grid: Sweep, settings: list[dict[str, Label]], env_axes: dict[str, list[Label]]
-) -> Policy | Sweep:
+    settings = [candidates[place] for place in best]
     made = dict(zip(itertools.product(*grid.axes.values()), grid.cells, strict=True))
-    cells = [made[tuple(setting[axis] for axis in grid.axes)] for setting in settings]
-    return Sweep(env_axes, cells) if env_axes else cells[0]
+    chosen = [
+        made[tuple((cell | setting)[axis] for axis in grid.axes)]
+        for cell, setting in zip(cells_of(env_axes), settings, strict=True)
+    ]
+    return Sweep(env_axes, chosen) if env_axes else chosen[0], settings
 
 
 def _with_settings(
-    table: pd.DataFrame,
-    settings: dict[str, list[dict[str, Label]]],
-    grids: dict[str, Sweep],
-    env_axes: dict[str, list[Label]],
+    table: pd.DataFrame, settings: dict[str, list[Setting]], grids: dict[str, Sweep]
 ) -> pd.DataFrame:
     """Add the chosen values as columns. In the index they would split a policy's LaTeX row."""
     names = table.index.unique("policy")
-    untuned: list[dict[str, Label]] = [{}] * (len(table) // len(names))
-    rows = [setting for name in names for setting in settings.get(name, untuned)]
-    axes = dict.fromkeys(axis for row in rows for axis in row if axis not in env_axes)
-    for place, axis in enumerate(axes):
+    untuned: list[Setting] = [{}] * (len(table) // len(names))
+    rows = [(name, setting) for name in names for setting in settings.get(name, untuned)]
+    for place, axis in enumerate(dict.fromkeys(axis for _, setting in rows for axis in setting)):
         title = f"{axis}_axis" if axis in table.columns else axis  # such as sd
-        table.insert(place, title, [row.get(axis, np.nan) for row in rows])
-    edges = [
-        _edges(row, grids[name], env_axes) if row else ""
-        for name, row in zip(table.index.get_level_values("policy"), rows, strict=True)
-    ]
+        table.insert(place, title, [setting.get(axis, np.nan) for _, setting in rows])
+    edges = [_edges(setting, grids[name]) if setting else "" for name, setting in rows]
     return table.assign(at_edge=edges) if any(edges) else table
 
 
-def _edges(setting: dict[str, Label], grid: Sweep, env_axes: dict[str, list[Label]]) -> str:
+def _edges(setting: Setting, grid: Sweep) -> str:
     """Name the axes of numbers on which a better value may lie outside the grid."""
     found = []
-    for axis, labels in grid.axes.items():
-        tried = [x for x in labels if isinstance(x, Real) and not isinstance(x, bool)]
-        if axis not in env_axes and len(tried) > 1 and setting[axis] in (min(tried), max(tried)):
-            end = "lowest" if setting[axis] == min(tried) else "highest"
-            found.append(f"{axis} is the {end} tried")
+    for axis, value in setting.items():
+        tried = [x for x in grid.axes[axis] if isinstance(x, Real) and not isinstance(x, bool)]
+        if len(tried) > 1 and value in (min(tried), max(tried)):
+            found.append(f"{axis} is the {'lowest' if value == min(tried) else 'highest'} tried")
     return "; ".join(found)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+import scipy
 
 from ..core import checks
 from ..numerics.lift import Mean, Shape, weighted_sums
@@ -174,11 +174,7 @@ def _by_period(
 def _p_value_of_one_split(counts: np.ndarray) -> float:
     """Test by chi-square whether the rows of a (period, arm) table have the same proportions."""
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    if min(counts.shape) < 2:
-        return 1
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    freedom = (len(counts) - 1) * (counts.shape[1] - 1)
-    return chdtrc(freedom, ((counts - expected) ** 2 / expected).sum())
+    return scipy.stats.chi2_contingency(counts, correction=False).pvalue if counts.size else 1
 
 
 def _are_interleaved(arm: np.ndarray, expected_changes: float) -> bool:

@@ -1,6 +1,5 @@
 """Puts a panel's points in a table, and compares them with the reference numbers."""
 
-import itertools
 from collections.abc import Callable
 from importlib.resources import files
 from typing import NamedTuple
@@ -9,8 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..analysis import selection, statistics
-from ..engine.sweep import in_words
+from ..analysis import statistics
+from ..analysis.selection import select
+from ..plotting.series import split
 from .panels import Panel, depth_of
 
 LIMIT = 4  # standard errors
@@ -40,37 +40,22 @@ class Agreement(NamedTuple):
 
 
 def table(panel: Panel, variant: str, result: xr.Dataset) -> pd.DataFrame:
-    """Return a panel's points, with the columns of the reference files."""
-    regret = result[panel.regret(variant)]
-    regret = regret if panel.x == "t" else regret.isel(t=-1)
-    regret = regret.transpose(..., "seed")
-    mean = regret.mean("seed")
-    sd = mean.copy(data=statistics.deviation(regret.values))
-    columns = xr.Dataset({"mean": mean, "sd": sd, "n_arms": panel.sizes()})
-    rows = columns.to_dataframe(dim_order=list(columns["mean"].dims)).reset_index()
-    x = (
-        rows[panel.x]
-        if panel.x != "levels"
-        else list(map(depth_of, rows["n_arms"], rows["levels"]))
-    )
-    rows = rows.assign(panel=panel.name, x_name=panel.x, x=x, seeds=result.sizes["seed"])
+    """Return a panel's points, with the columns of the reference files.
+
+    An added policy has the labels of its own axes in its name.
+    """
+    regret, sizes = result[panel.regret(variant)], panel.sizes()
+    dims = ("t",) if panel.x == "t" else tuple(map(str, sizes.dims))
+    series = split(select(result, regret, whole=dims), math=True)  # which shortens no name
+    runs = np.array([one.runs for one in series])
+    coords = {"policy": [one.label for one in series]} | {dim: regret[dim].values for dim in dims}
+    mean = xr.DataArray(statistics.mean(runs), coords, list(coords))
+    sd = mean.copy(data=statistics.deviation(runs))
+    rows = xr.Dataset({"mean": mean, "sd": sd, "n_arms": sizes}).to_dataframe(list(coords))
+    rows = rows.reset_index().assign(panel=panel.name, x_name=panel.x, seeds=result.sizes["seed"])
+    x = rows[panel.x]
+    rows["x"] = list(map(depth_of, rows["n_arms"], x)) if panel.x == "levels" else x
     return rows[["panel", "policy", "x_name", "x", "n_arms", "mean", "sd", "seeds"]]
-
-
-def table_by_series(panel: Panel, variant: str, result: xr.Dataset) -> pd.DataFrame:
-    """Return a panel's points, with the labels of an added policy's own axes in its name."""
-    own_axes = [str(dim) for dim in result["regret"].dims[1:-2] if dim not in panel.sizes().dims]
-    if not own_axes:
-        return table(panel, variant, result)
-    tables = []
-    for name, _, _, unused in selection.select(result, result["regret"]).policies:
-        runs = result.sel(policy=[name]).isel(dict.fromkeys(unused & {*own_axes}, 0), drop=True)
-        axes = [axis for axis in own_axes if axis not in unused]
-        for labels in itertools.product(*(result[axis].values.tolist() for axis in axes)):
-            cell = dict(zip(axes, labels, strict=True))
-            label = f"{name}, {in_words(cell)}" if cell else name
-            tables.append(table(panel, variant, runs.sel(cell, drop=True)).assign(policy=label))
-    return pd.concat(tables, ignore_index=True)
 
 
 def reference(panel: Panel, variant: str) -> pd.DataFrame:

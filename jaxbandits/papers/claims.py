@@ -7,9 +7,9 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from ..analysis import statistics
+from ..analysis.selection import cells_of
 from ..engine.sweep import Label, in_words
 from .evidence import Evidence
 from .panels import VARIANTS
@@ -92,7 +92,8 @@ def tested(claim: Claim, evidence: Evidence) -> Finding:
         values = getattr(evidence, claim.quantity)(name, claim.variant)
         values = values.isel(t=-1) if "t" in values.dims and dim != "t" else values
         picked = values.sel(claim.at)
-        for cell in _cells(picked, dim):
+        others = [str(other) for other in picked.dims if other not in (dim, "seed")]
+        for cell in cells_of({other: picked[other].values.tolist() for other in others}):
             for top, bottom in pairs:
                 samples = [picked.sel(cell | {dim: label}) for label in (top, bottom)]
                 if claim.relative_to:
@@ -101,14 +102,6 @@ def tested(claim: Claim, evidence: Evidence) -> Finding:
                 ratio = f"{dim}=" * (dim != "policy") + f"{top} / {bottom}"
                 cases[", ".join(filter(None, [name, in_words(cell), ratio]))] = np.array(samples)
     return judge(cases, RANGES[claim.claimed], getattr(np, claim.statistic), claim.majority)
-
-
-def _cells(values: xr.DataArray, compared: str) -> list[dict[str, Label]]:
-    dims = [str(dim) for dim in values.dims if dim not in (compared, "seed")]
-    return [
-        {dim: values[dim][i].item() for dim, i in zip(dims, place, strict=True)}
-        for place in np.ndindex(*(values.sizes[dim] for dim in dims))
-    ]
 
 
 def judge(
@@ -127,10 +120,8 @@ def judge(
     level, effects = 1 - (1 - LEVEL) / len(cases), []
     for case, samples in cases.items():
         estimate, low, high = _ratio(samples, statistic, level)
-        holds, fails = (
-            claimed[0] < low and high < claimed[1],
-            high <= claimed[0] or low >= claimed[1],
-        )
+        holds = claimed[0] < low and high < claimed[1]
+        fails = high <= claimed[0] or low >= claimed[1]
         effects.append(Effect(case, estimate, low, high, _verdict(holds, fails)))
     needed = len(effects) // 2 + 1 if majority else len(effects)
     verdicts = [effect.verdict for effect in effects]

@@ -14,7 +14,7 @@ from ..core import checks
 from ..core.instance import Environment
 from ..core.policy import Policy
 from ..engine.sweep import Sweep, sweep
-from ..tasks.simulate import compile_ahead, simulate
+from ..tasks.simulate import simulate
 from . import departures
 
 VARIANTS = ("published", "textbook")
@@ -61,9 +61,8 @@ class Panel(NamedTuple):
             for name, policy in self.policies(variant).items()
             if not only or name in only
         }
-        env = self.env()
         result = simulate(
-            env,
+            self.env(),
             chosen | dict(added or {}),
             horizon=self.horizon,
             seeds=seeds,
@@ -73,15 +72,6 @@ class Panel(NamedTuple):
         )
         result[self.x].attrs["long_name"] = self.x_label
         return result
-
-    def compile_ahead(self, variant: str, seeds: int) -> list[str]:
-        return compile_ahead(
-            self.env(),
-            self.policies(variant),
-            horizon=self.horizon,
-            seeds=seeds,
-            record=self.record,
-        )
 
     def sizes(self) -> xr.DataArray:
         """Return the number of arms in each cell."""
@@ -116,16 +106,9 @@ def _textbook() -> dict[str, Policy]:
 
 
 def _dominance(
-    name: str,
-    title: str,
-    x: str,
-    label: str,
-    values: Sequence[float],
-    make: Callable[[Any], Environment],
+    name: str, title: str, label: str, make: Callable[..., Environment], **axis: Sequence[float]
 ) -> Panel:
-    def env() -> Sweep:
-        return sweep(lambda **axis: make(axis[x]), **{x: values})
-
+    (x,), env = axis, functools.partial(sweep, make, **axis)
     return Panel(name, title, env, ("TS", "TSC"), 3000, 50, x=x, x_label=label)
 
 
@@ -170,42 +153,37 @@ PANELS = {
         _dominance(
             "1a",
             "gap between clusters",
-            "d",
             "gap d",
-            [0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3],
             lambda d: _dominant(gap=d),
+            d=[0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3],
         ),
         _dominance(
             "1b",
             "width of the best cluster",
-            "w",
             "width w of the best cluster",
-            [0, 0.1, 0.2, 0.3],
             lambda w: _dominant(width=w),
+            w=[0, 0.1, 0.2, 0.3],
         ),
         _dominance(
             "1c",
             "number of arms",
-            "N",
             "arms N, with K = A = ⌊√N⌋",
-            range(10, 151, 20),
-            lambda n: _dominant(n, math.isqrt(n), math.isqrt(n)),
+            lambda N: _dominant(N, math.isqrt(N), math.isqrt(N)),
+            N=range(10, 151, 20),
         ),
         _dominance(
             "1d",
             "number of clusters",
-            "K",
             "clusters K",
-            [2, 5, 10, 15, 20, 25],
-            lambda k: _dominant(n_clusters=k),
+            lambda K: _dominant(n_clusters=K),
+            K=[2, 5, 10, 15, 20, 25],
         ),
         _dominance(
             "1e",
             "size of the best cluster",
-            "A",
             "size A of the best cluster",
-            range(10, 51, 10),
-            lambda a: _dominant(best_size=a),
+            lambda A: _dominant(best_size=A),
+            A=range(10, 51, 10),
         ),
         Panel(
             "1f",

@@ -42,11 +42,8 @@ def write_report(path: Path, seeds: int | None = None, **options: Any) -> None:
             f"{path} is a folder: give the name of the page, such as {path / 'report.html'}"
         )
     writable_folder(path.parent)
-    evidence, (topics, not_testable), findings = (
-        Evidence(seeds, **options),
-        claims.read_claims(),
-        {},
-    )
+    evidence, findings = Evidence(seeds, **options), {}
+    topics, not_testable = claims.read_claims()
     for topic, own in topics.items():
         print(f"Testing {len(own)} claims: {topic.lower()}", file=sys.stderr, flush=True)
         findings[topic] = [(claim, claims.tested(claim, evidence)) for claim in own]

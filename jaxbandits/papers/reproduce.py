@@ -141,10 +141,7 @@ def reproduce_many(
             composed[letter] = drawing.ComposedFigure(letter, folder)
         composed[letter].write(panel, variant, result)
 
-    if any(options.values()):  # these give each panel a folder, or change its shapes or machine
-        results = (_simulate(panel, variant, seeds, options) for panel in chosen.values())
-    else:
-        results = schedule.simulated(list(chosen.values()), variant, seeds)
+    results = schedule.simulated(list(chosen.values()), variant, seeds, **options)
     drawn = []
     # Drawing keeps only one core busy, so it goes on beside the simulations.
     with ThreadPoolExecutor(1) as painter, contextlib.closing(results):
@@ -158,11 +155,6 @@ def reproduce_many(
             future.result()
 
 
-def _simulate(panel: Panel, variant: str, seeds: int | None, options: dict[str, Any]) -> xr.Dataset:
-    kept = in_subfolder(options, f"{panel.name}-{variant}")
-    return panel.simulate(variant, seeds or panel.seeds, **kept)
-
-
 def judged(
     panel: Panel, variant: str, result: xr.Dataset, **options: Any
 ) -> tuple[pd.DataFrame, Agreement]:
@@ -171,7 +163,7 @@ def judged(
         kept = in_subfolder(options, "-".join([panel.name, variant, *names]))
         return agreement.table(panel, variant, panel.simulate(variant, fresh, names, **kept))
 
-    table = agreement.table_by_series(panel, variant, result)
+    table = agreement.table(panel, variant, result)
     papers = table[table["policy"].isin(panel.policy_names)]
     return table, agreement.judge(panel, variant, papers, rerun)
 

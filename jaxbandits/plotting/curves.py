@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..analysis import statistics
-from ..analysis.selection import Selection, other_dims, select, span_of, variable
+from ..analysis.selection import Selection, cells_of, other_dims, select, span_of, variable
 from ..core import checks
 from . import legends, series, style
 from .plots import note_cut_runs, plot_scorecard
@@ -122,7 +122,7 @@ def plot(
         values = values.sortby(x)
     whole = (*(dim for dim in facet_dims if dim != "policy"), x)
     selection = select(result, values, whole=whole, merge_equal=True)
-    names = [policy.name for policy in selection.policies]
+    names = list(selection.axes["policy"])
     facets = {dim: names if dim == "policy" else list(values[dim].values) for dim in facet_dims}
     entries = _entries(selection, facets, colors or {}, math)
 
@@ -166,18 +166,17 @@ def _entries(
     """List the legend's entries. Policies with facets of their own share those of like cells."""
     owners: dict[object, tuple[str, str]] = {}
     found: dict[object, dict[tuple[int, ...], np.ndarray]] = {}
-    for number, own in enumerate(series.split(selection, math)):
-        policy = selection.policies[number].name
-        for one in own:
-            is_shared = "policy" in facets and one.cell and policy not in colors
-            key = one.cell if is_shared else (number, one.cell)
-            owners[key] = (", ".join(one.cell),) * 2 if is_shared else (policy, one.label())
-            for cell in np.ndindex(one.runs.shape[:-2]):
-                place = list(cell)
-                if "policy" in facets:
-                    place.insert(list(facets).index("policy"), number)
-                found.setdefault(key, {})[tuple(place)] = one.runs[cell]
-            series.require_few(len(found))
+    for number, cell, label, runs in series.split(selection, math):
+        policy = selection.axes["policy"][number]
+        is_shared = "policy" in facets and cell and policy not in colors
+        key = cell if is_shared else (number, cell)
+        owners[key] = (", ".join(cell),) * 2 if is_shared else (policy, label)
+        for facet in np.ndindex(runs.shape[:-2]):
+            place = list(facet)
+            if "policy" in facets:
+                place.insert(list(facets).index("policy"), number)
+            found.setdefault(key, {})[tuple(place)] = runs[facet]
+        series.require_few(len(found))
     policies, labels = zip(*owners.values(), strict=True)
     counted = series.with_seeds(labels, [runs.values() for runs in found.values()])
     return list(map(_Entry, counted, style.looks(policies, colors), found.values()))
@@ -267,7 +266,7 @@ def _mark_changes(
     """Mark the rounds in which the environment changes for all the curves of a facet."""
     configuration = json.loads(result.attrs.get("configuration", "{}"))
     env_axes = configuration.get("environment", {}).get("axes", {})
-    cells = [dict(zip(env_axes, x, strict=True)) for x in itertools.product(*env_axes.values())]
+    cells = cells_of(env_axes)
     by_cell = json.loads(result.attrs.get("changes_by_cell", "null"))
     by_cell = by_cell or [json.loads(result.attrs.get("changes", "[]"))] * len(cells)
     if not any(by_cell):

@@ -1,6 +1,5 @@
 """Heat maps, boxes of the spread over seeds, and the figure of a scorecard."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -49,16 +48,12 @@ def plot_heatmap(
         raise ValueError(f"a heat map needs two different axes of a sweep; the result has {swept}")
     row = others[0] if row is None else checks.choice("row", row, others)
     selection = select(result, values, whole=(row, x))
-    policy = selection.policies[0]
-    shown = {"policy": [each.name for each in selection.policies]} | {
-        dim: labels.tolist() for dim, labels in selection.axes.items() if dim not in policy.unused
-    }
-    for dim, labels in shown.items():
-        if len(labels) > 1:
+    for (dim, labels), is_unused in zip(selection.axes.items(), selection.unused[0], strict=True):
+        if len(labels) > 1 and not is_unused:
             raise ValueError(
-                f"a heat map shows one {dim}: pass result.sel({dim}={labels[0]!r}) or the like"
+                f"a heat map shows one {dim}: pass result.sel({dim}={labels.item(0)!r}) or the like"
             )
-    runs, ax = policy.runs[policy.exists][0], style.axes(ax)
+    (runs,), ax = selection.runs[selection.rows()], style.axes(ax)
     image = ax.imshow(statistics.mean(runs), origin="lower", aspect="auto", cmap="viridis")
     meaning = f"{selection.title}, mean of {series.seeds_in_words([runs])}"
     bar = ax.figure.colorbar(image, ax=ax, label=meaning)
@@ -66,7 +61,7 @@ def plot_heatmap(
     style.name_ticks(ax.xaxis, across, math, rotation=90 if len(across) > 10 else 0)
     style.name_ticks(ax.yaxis, upward, math)
     style.name_axes(ax, x, row, math)
-    title = ax.set_title(style.short_names([policy.name], math)[0])
+    title = ax.set_title(style.short_names(selection.axes["policy"], math)[0])
     style.as_text([title, bar.ax.yaxis.label], math)
     note_cut_runs([ax], result)
     return ax
@@ -88,12 +83,11 @@ def plot_spread(
         'TS'
     """
     selection = select(result, variable(result, y), merge_equal=True)
-    by_policy = series.split(selection, math)
-    boxes = [box for own in by_policy for box in own]
+    boxes = series.split(selection, math)
     series.require_few(len(boxes))
-    colors = [color for own, color in zip(by_policy, itertools.cycle(style.COLORS)) for _ in own]
     ax = style.axes(ax or style.new_figure((6.4, max(4.8, 1 + 0.2 * len(boxes)))).subplots())
-    for place, (box, color) in enumerate(zip(boxes, colors, strict=True)):
+    for place, box in enumerate(boxes):
+        color = style.COLORS[box.policy % len(style.COLORS)]
         ax.boxplot(
             box.runs[~np.isnan(box.runs)],
             positions=[place],
@@ -105,7 +99,7 @@ def plot_spread(
             medianprops={"color": "black"},
             flierprops={"marker": ".", "markersize": 3, "markeredgecolor": color},
         )
-    labels = series.with_seeds([box.label() for box in boxes], [[box.runs] for box in boxes])
+    labels = series.with_seeds([box.label for box in boxes], [[box.runs] for box in boxes])
     style.name_ticks(ax.yaxis, labels, math)
     ax.set_ylim(len(boxes) - 0.5, -0.5)
     seeds = series.seeds_in_words(box.runs for box in boxes)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis import statistics
-from ..analysis.selection import PolicyRuns, Selection
+from ..analysis.selection import Selection
 from .style import MOST_SERIES, short_names
 
 
@@ -15,12 +15,10 @@ class TooManySeries(ValueError):
 
 
 class Series(NamedTuple):
-    policy: str
+    policy: int  # its index in the selection
     cell: tuple[str, ...]  # such as "scale=0.5", for each axis that matters to the policy
+    label: str
     runs: np.ndarray
-
-    def label(self) -> str:
-        return ", ".join([self.policy, *self.cell])
 
 
 def require_few(count: int, things: str = "series") -> None:
@@ -30,23 +28,16 @@ def require_few(count: int, things: str = "series") -> None:
         )
 
 
-def split(selection: Selection, math: bool) -> list[list[Series]]:
-    """Return a list for each policy, with a series for each of its cells."""
-    words = {
-        axis: [f"{axis}={name}" for name in short_names(map(_in_full, labels), math)]
-        for axis, labels in selection.axes.items()
-    }
-
-    def series(name: str, policy: PolicyRuns, cell: np.ndarray) -> Series:
-        places = zip(words, cell, strict=True)
-        settings = tuple(words[axis][place] for axis, place in places if axis not in policy.unused)
-        return Series(name, settings, policy.runs[tuple(cell)])
-
-    names = short_names((policy.name for policy in selection.policies), math)
-    return [
-        [series(name, policy, cell) for cell in np.argwhere(policy.exists)]
-        for name, policy in zip(names, selection.policies, strict=True)
-    ]
+def split(selection: Selection, math: bool) -> list[Series]:
+    """Make a series of each row. Its label names the policy and the cell."""
+    names, *axes = (short_names(map(_in_full, x), math) for x in selection.axes.values())
+    found = []
+    for policy, *indices in zip(*selection.rows(), strict=True):
+        places = zip(list(selection.axes)[1:], axes, indices, strict=True)
+        cell = tuple(f"{axis}={labels[index]}" for axis, labels, index in places if index >= 0)
+        label = ", ".join([names[policy], *cell])
+        found.append(Series(policy, cell, label, selection.runs[policy, *indices]))
+    return found
 
 
 def _in_full(label: object) -> str:

@@ -42,8 +42,9 @@ class TrueTypeFigure(Figure):
         from matplotlib.backends.backend_pdf import PdfPages
 
         # `PdfPages` writes its fonts on closing, by the setting that holds then.
-        fonts = {} if isinstance(fname, PdfPages) else {"pdf.fonttype": 42, "ps.fonttype": 42}
-        with matplotlib.rc_context(fonts):  # type: ignore[arg-type]
+        with matplotlib.rc_context():
+            if not isinstance(fname, PdfPages):
+                matplotlib.rcParams["pdf.fonttype"] = matplotlib.rcParams["ps.fonttype"] = 42
             super().savefig(fname, **options)
 
 

@@ -7,7 +7,7 @@ from jaxbandits.papers import schedule
 from jaxbandits.papers.panels import PANELS
 
 
-@pytest.mark.parametrize("names", schedule._SIMULATED_TOGETHER)
+@pytest.mark.parametrize("names", schedule._FAMILIES)
 def test_panels_of_a_family_differ_only_in_their_instances(names):
     family = [PANELS[name] for name in names]
     assert len({(x.policy_names, x.horizon, x.seeds, x.record) for x in family}) == 1

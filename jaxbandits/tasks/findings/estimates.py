@@ -53,17 +53,14 @@ class Estimates(Findings):
         played = lax.iota(jnp.int32, actor.problem.n_arms) == event.feedback.action
         miss = jnp.where(played, event.feedback.reward - truth, 0)
         terms = {"n": played.astype(jnp.float32), "r": miss, "rr": miss**2}
-        terms |= self._scores(terms, 1, state.probabilities, truth, actor) | {
-            "variance": state.variances
-        }
+        terms["variance"] = state.variances
+        terms |= self._scores(terms, 1, state.probabilities, truth, actor)
         return self._plus(terms, self.ending.after(event.round + 1, state, actor), truth, actor)
 
     def after_stretch(self, stretch: Stretch, actor: Actor) -> "Estimates":
         end, key, stationary, probabilities, pulls, noise, state = stretch
-        count, (misses, squares) = (
-            pulls.astype(jnp.float32),
-            stationary.surprises(key, pulls, noise),
-        )
+        count = pulls.astype(jnp.float32)
+        misses, squares = stationary.surprises(key, pulls, noise)
         terms = {"n": count, "r": misses, "rr": squares, "variance": jnp.zeros_like(count)}
         terms |= self._scores(terms, count.sum(), probabilities, stationary.means, actor)
         return self._plus(terms, self.ending.after(end, state, actor), stationary.means, actor)
