@@ -26,7 +26,7 @@ def sample(
     for level in reversed(levels):
         half = len(level) // 2
         left, right = at(level[:half], index), at(level[half:], index)
-        lighter = jnp.minimum(left, right)
+        lighter = jnp.where(right < left, right, left)
         goes_right = (rest < lighter) == (right < left)
         rest = jnp.where(rest < lighter, rest, rest - lighter)
         index, weight = (
