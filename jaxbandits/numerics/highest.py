@@ -90,5 +90,6 @@ def _swept(
         return x - width, last, above, now, totals + width / 6 * (won + 4 * midway + now)
 
     start = maximum(tops, among), *[jnp.zeros_like(modes)] * 4
-    totals = lax.while_loop(lambda loop: loop[0] > bottom, step, start)[-1]
-    return totals / folded_sum(totals)
+    x, *_, totals = lax.while_loop(lambda loop: loop[0] > bottom, step, start)
+    # Past the horizon loops make no pass, and 0 / 0 there would look like a fault.
+    return jnp.where(x > bottom, 0, totals / folded_sum(totals))

@@ -52,3 +52,13 @@ def test_clipping_raises_the_least_probability_and_reports_what_it_samples_from(
     (actions, reported), expected = choose(keys), 0.25 + 0.25 * np.array([0, 5, 1]) / 6
     np.testing.assert_allclose(reported, expected[actions], rtol=1e-5)
     np.testing.assert_allclose(np.bincount(actions) / len(keys), expected, atol=0.015)
+
+
+def test_the_rounds_past_the_horizon_do_not_make_a_wrapper_s_runs_play_twice(programs):
+    class Relay(jb.Wrapper):
+        def update(self, state, feedback, problem):
+            return self.inner.update(state, feedback, problem)
+
+    env = jb.envs.batched(jb.envs.bernoulli([0.2, 0.5]), 300)
+    jb.simulate(env, Relay(P.clipped(P.ts(), floor=0.1)), horizon=100, seeds=2)
+    assert len(programs) == 1
