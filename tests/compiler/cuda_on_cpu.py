@@ -17,7 +17,7 @@ BUILT_INS = r"""
 #include <math.h>
 #include <string.h>
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __popcll __builtin_popcountll
 static thread_local struct { int x; } blockIdx, blockDim, threadIdx;
 static int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }

@@ -120,11 +120,11 @@ def test_a_run_is_one_custom_call_whose_text_does_not_depend_on_the_number_of_ru
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's wheels are for Linux")
-def test_the_benchmark_s_rows_compile_for_an_h100_and_bernoulli_policies_do_not_spill(monkeypatch):
+def test_the_benchmark_s_rows_compile_for_an_h100_and_do_not_spill(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "experiments/benchmarks")
     benchmark = importlib.import_module("gpu_benchmark")
     needs = {name: benchmark.needs_of(work) for name, work in benchmark.rows().items()}
-    assert [name for name, x in needs.items() if x.spills and not name.startswith("Lin")] == []
+    assert [name for name, x in needs.items() if x.spills] == []
     # The driver reserves a stack for every thread. Leaps keep their float64 tables there.
     assert [
         name for name, x in needs.items() if x.stack > (4096 if "leaps" in name else 1024)

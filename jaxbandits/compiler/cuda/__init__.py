@@ -23,8 +23,9 @@ from .writer import WARP, Buffer, Writer, in_buffer
 
 __all__ = ["Untranslatable", "over_threads", "translate"]
 
+_REGISTERS = 65_536  # of a multiprocessor, which its blocks of threads share
 _TEMPLATE = """{prelude}
-extern "C" __global__ void __launch_bounds__({block}) {name}({parameters}) {{
+extern "C" __global__ void __launch_bounds__({block}, {resident_blocks}) {name}({parameters}) {{
 const int run = blockIdx.x * blockDim.x + threadIdx.x;
 const u64 n_runs = *count;
 if (run >= n_runs) return;
@@ -84,14 +85,18 @@ def translate(closed: jaxprs.Jaxpr, varies: Sequence[bool]) -> Kernel:
         *(f"{c_type(x.dtype)}* __restrict__ {x.buffer.name}" for x in results),
         "u8* __restrict__ all_scratch",
     ]
+    body = "\n".join([*writer.declarations, *writer.lines])
+    # Unless it is given a number of registers, the compiler spills some to fit more threads.
+    registers = 256 if "double" in body else 128
     source = _TEMPLATE.format(
         prelude=PRELUDE,
         block=launch.THREADS_IN_A_BLOCK,
+        resident_blocks=_REGISTERS // (registers * launch.THREADS_IN_A_BLOCK),
         name=launch.KERNEL,
         parameters=", ".join(parameters),
         warp=WARP,
         scratch_bytes=writer.scratch_bytes,
-        body="\n".join([*writer.declarations, *writer.lines]),
+        body=body,
     )
     with jaxprs.in_own_precision(closed):
         constants = [_as_array(constant, value.dtype) for constant, value in writer.constants]

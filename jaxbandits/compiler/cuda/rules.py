@@ -61,6 +61,8 @@ def _broadcast_at(x: Value, index: Index) -> str:
 def _fusion(writer: Writer, op: Operation, *args: Value, operations: Any) -> list[Value]:
     shape = op.outputs[0].shape
     results = [writer.allocate(x) for x in op.outputs if math.prod(shape) != 1]
+    if results and any(x.outputs[0].dtype.name == "float64" for x in operations):
+        writer.lines.append("#pragma unroll 1")  # several passes at once would spill registers
     with writer.loops(shape) as index:
         pairs = zip(op.inputs, args, strict=True)
         known = {x: writer.number(x, _broadcast_at(value, index)).first for x, value in pairs}
