@@ -52,6 +52,9 @@ class Stretch(NamedTuple):
 class Findings(eqx.Module):
     """Accumulates the answer to a question other than regret, such as which arm is the best.
 
+    `is_last` says that the rounds taken in end at the horizon. Code that read the problem's horizon
+    would be compiled again for each.
+
     Attributes:
         meanings: The variables that it gives the result, with their descriptions.
         by_arm: Those of them that have an entry for each arm.
@@ -64,11 +67,11 @@ class Findings(eqx.Module):
     def blank(cls, n_arms: int) -> "Findings":
         raise NotImplementedError
 
-    def after(self, event: Event, actor: Actor, arms: Arms) -> "Findings":
+    def after(self, event: Event, actor: Actor, arms: Arms, is_last: Array) -> "Findings":
         """Take in a round, which may lie past the horizon or past the findings' completion."""
         raise NotImplementedError
 
-    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Findings":
+    def after_stretch(self, stretch: Stretch, actor: Actor, is_last: Array) -> "Findings":
         """Take in rounds that were drawn at once. They may lie past the findings' completion."""
         raise NotImplementedError
 

@@ -82,7 +82,7 @@ class Segments(Span):
         if tally is not None:
             tally = tally.after(event.feedback, event.round < run.horizon)
         if findings is not None:
-            findings = findings.after(event, run.actor, run.arms)
+            findings = findings.after(event, run.actor, run.arms, event.round + 1 == run.horizon)
         return recorder._replace(metrics=metrics, tally=tally, findings=findings), n_measured
 
     def _with_state_checked(

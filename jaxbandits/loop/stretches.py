@@ -131,7 +131,7 @@ class Stretches(Span):
         )
         if (findings := recorder.findings) is not None:
             stretch = Stretch(end, shifted(key, 3, 0), arms, probabilities, *whole, state)
-            findings = findings.after_stretch(stretch, run.actor)
+            findings = findings.after_stretch(stretch, run.actor, end == run.horizon)
         recorder = recorder._replace(fault=recorder.fault.or_else(fault), findings=findings)
         prefix = _Prefix(start, whole, ends, jnp.int32(0), jnp.float32(0))
         return Played(after, recorder, end, read, prefix, tally)

@@ -24,6 +24,16 @@ def test_another_horizon_or_other_recorded_rounds_compile_nothing(compilations):
     assert len(compilations) == 1
 
 
+@pytest.mark.parametrize("batch", [1, 300])
+def test_another_horizon_compiles_nothing_for_a_question_other_than_regret(batch, compilations):
+    for horizon in 400, 777:
+        result = jb.identify(
+            jb.envs.batched(TWO_ARMS, batch), P.uniform(), horizon=horizon, seeds=3
+        )
+        assert (result["stopped_at"] == horizon).all()
+    assert len(compilations) == 1
+
+
 class Halfway(jb.Policy):
     def select(self, state, key, obs):
         assert type(obs.problem.horizon) is int

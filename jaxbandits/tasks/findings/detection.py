@@ -54,15 +54,15 @@ class Detection(Findings):
         sums = [[Sum.zero((n_arms,))] * 6] * 2
         return cls(Ending.pending(), sums, [Sum.zero()] * 4, jnp.bool_(False), jnp.int32(0))
 
-    def after(self, event: Event, actor: Actor, arms: Arms) -> "Detection":
+    def after(self, event: Event, actor: Actor, arms: Arms, is_last: Array) -> "Detection":
         truth, rounds = event.scene.means, event.round + 1
         played = lax.iota(jnp.int32, len(truth)) == event.feedback.action
         reward = event.feedback.reward - at(truth, _monitored(actor).control)
         powers = [jnp.where(played, reward**power, 0) for power in range(4)]
-        ending = self.ending.after(rounds, event.state, actor)
+        ending = self.ending.after(rounds, is_last, event.state, actor)
         return self._plus(powers, event.state.probabilities, truth, rounds, ending, actor)
 
-    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Detection":
+    def after_stretch(self, stretch: Stretch, actor: Actor, is_last: Array) -> "Detection":
         end, key, stationary, probabilities, pulls, noise, state = stretch
         truth, count = stationary.means, pulls.astype(jnp.float32)
         total, squares = stationary.surprises(key, pulls, noise)
@@ -76,7 +76,7 @@ class Detection(Findings):
             squares + lift * (2 * total + lift * count),
             cubes + lift * (3 * squares + lift * (3 * total + lift * count)),
         ]
-        ending = self.ending.after(end, state, actor)
+        ending = self.ending.after(end, is_last, state, actor)
         return self._plus(powers, probabilities, truth, end, ending, actor)
 
     def _plus(

@@ -48,22 +48,24 @@ class Estimates(Findings):
         sums = {name: Sum.zero((n_arms,)) for name in names}
         return cls(Ending.pending(), jnp.zeros(n_arms, jnp.float32), sums)
 
-    def after(self, event: Event, actor: Actor, arms: Arms) -> "Estimates":
+    def after(self, event: Event, actor: Actor, arms: Arms, is_last: Array) -> "Estimates":
         truth, state = event.scene.means, event.state
         played = lax.iota(jnp.int32, actor.problem.n_arms) == event.feedback.action
         miss = jnp.where(played, event.feedback.reward - truth, 0)
         terms = {"n": played.astype(jnp.float32), "r": miss, "rr": miss**2}
         terms["variance"] = state.variances
         terms |= self._scores(terms, 1, state.probabilities, truth, actor)
-        return self._plus(terms, self.ending.after(event.round + 1, state, actor), truth, actor)
+        ending = self.ending.after(event.round + 1, is_last, state, actor)
+        return self._plus(terms, ending, truth, actor)
 
-    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Estimates":
+    def after_stretch(self, stretch: Stretch, actor: Actor, is_last: Array) -> "Estimates":
         end, key, stationary, probabilities, pulls, noise, state = stretch
         count = pulls.astype(jnp.float32)
         misses, squares = stationary.surprises(key, pulls, noise)
         terms = {"n": count, "r": misses, "rr": squares, "variance": jnp.zeros_like(count)}
         terms |= self._scores(terms, count.sum(), probabilities, stationary.means, actor)
-        return self._plus(terms, self.ending.after(end, state, actor), stationary.means, actor)
+        ending = self.ending.after(end, is_last, state, actor)
+        return self._plus(terms, ending, stationary.means, actor)
 
     def _scores(
         self,

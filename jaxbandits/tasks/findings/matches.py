@@ -33,7 +33,7 @@ class Matches(Findings):
     def blank(cls, n_arms: int) -> "Matches":
         return cls(jnp.int32(0), Sum.zero(), jnp.float32(0), Sum.zero())
 
-    def after(self, event: Event, actor: Actor, arms: Arms) -> "Matches":
+    def after(self, event: Event, actor: Actor, arms: Arms, is_last: Array) -> "Matches":
         assert isinstance(arms, LoggedArms)
         centre, reward = arms.centre, event.feedback.reward
         squares = self.squares.plus((reward - centre) ** 2)

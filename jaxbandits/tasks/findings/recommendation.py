@@ -33,8 +33,8 @@ class Ending(eqx.Module):
     def is_past(self) -> Array:
         return self.rounds > 0
 
-    def after(self, rounds: Array, state: PolicyState, actor: Actor) -> "Ending":
-        is_last, named = rounds == actor.problem.horizon, _named(state, actor)
+    def after(self, rounds: Array, is_last: Array, state: PolicyState, actor: Actor) -> "Ending":
+        named = _named(state, actor)
         stopped = is_last if named is None else named != UNDECIDED
         return tree_where(~self.is_past & (stopped | is_last), Ending(rounds, stopped), self)
 
@@ -65,30 +65,32 @@ class Recommendation(Findings):
         tally = Tally(jnp.zeros(n_arms, jnp.int32), Sum.zero((n_arms,)))
         return cls(Ending.pending(), jnp.int32(0), jnp.float32(0), tally)
 
-    def after(self, event: Event, actor: Actor, arms: Arms) -> "Recommendation":
+    def after(self, event: Event, actor: Actor, arms: Arms, is_last: Array) -> "Recommendation":
         tally = revise(
             self.tally,
             event.feedback.action,
             lambda own: own.plus(jnp.int32(1), event.feedback.reward),
         )
         key, means = shifted(event.key, -1, 0), ranking(event.scene)
-        return self._with(tally, event.round + 1, key, means, event.state, actor)
+        return self._with(tally, event.round + 1, is_last, key, means, event.state, actor)
 
-    def after_stretch(self, stretch: Stretch, actor: Actor) -> "Recommendation":
+    def after_stretch(self, stretch: Stretch, actor: Actor, is_last: Array) -> "Recommendation":
         end, key, stationary, _, pulls, noise, state = stretch
         tally = self.tally.plus(pulls, stationary.totals(pulls, noise))
-        return self._with(tally, end, key, -stationary.gaps, state, actor)
+        return self._with(tally, end, is_last, key, -stationary.gaps, state, actor)
 
     def _with(
         self,
         tally: Tally,
         rounds: Array,
+        is_last: Array,
         key: Array,
         truth: Array,
         state: PolicyState,
         actor: Actor,
     ) -> "Recommendation":
-        named, ending = _named(state, actor), materialize(self.ending.after(rounds, state, actor))
+        named = _named(state, actor)
+        ending = materialize(self.ending.after(rounds, is_last, state, actor))
 
         def conclude(_: tuple[Array, Array]) -> tuple[Array, Array]:
             means = tally.totals.value / jnp.maximum(tally.pulls, 1).astype(jnp.float32)
