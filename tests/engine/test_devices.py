@@ -12,6 +12,7 @@ import jaxbandits as jb
 from jaxbandits import envs as E
 from jaxbandits import policies as P
 from jaxbandits.engine import devices, schedule
+from jaxbandits.numerics.arrays import materialize
 
 
 @pytest.mark.slow
@@ -42,10 +43,10 @@ def test_a_grid_too_large_for_one_seed_is_split_too():
 
 
 class Wasteful(jb.Rule):
-    """Its state is tiny, and each score takes a million numbers on the way."""
+    """Its state is tiny, and each score takes a million numbers on the way. No kernel can sort."""
 
     def score(self, node, key, turn):
-        return jnp.sort(jnp.sin(jnp.arange(1e6, dtype="float32") + node.count))[0]
+        return jnp.sort(materialize(jnp.arange(1e6, dtype="float32") + node.count)[:2])[0]
 
 
 @pytest.mark.slow
