@@ -11,6 +11,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
+from .arrays import materialize
 from .bits import threefry
 from .coefficients import GAMMA, GAMMA_TAIL, LOG2, NORMAL
 from .elementary import log, polynomial
@@ -51,7 +52,7 @@ def normal(key: PRNGKeyArray, shape: Sequence[int] = ()) -> Array:
         >>> round(float(draws.std()), 1)
         1.0
     """
-    return normal_of(_bits(key, shape)[0])
+    return normal_of(materialize(_bits(key, shape)[0]))
 
 
 def beta(key: PRNGKeyArray, a: ArrayLike, b: ArrayLike, *, below_one: bool = True) -> Array:

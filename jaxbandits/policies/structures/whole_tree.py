@@ -29,7 +29,9 @@ def all_arms(structure: Structure, state: RuleState, under_root: Candidates) -> 
 
     def fields_below(parents: Array, passed: PyTree) -> TurnFields:
         columns = state.clusters, passed, tree.level, tree.n_children, tree.size
-        rows, value, level, n_children, n_arms = jax.tree.map(lambda x: x[..., parents], columns)
+        rows, value, level, n_children, n_arms = jax.tree.map(
+            lambda x: x.at[..., parents].get(wrap_negative_indices=False), columns
+        )
         rows = tree_where(parents == 0, repeated(state.root, len(parents)), rows)
         return {
             "from_parent": value,
