@@ -70,7 +70,7 @@ def exact_value(
     if truth is not None:
         if len(truth) != 2:
             raise ValueError(f"means must have one number for each of 2 arms, got {len(truth):,}")
-        checks.everywhere("means", truth, (truth >= 0) & (truth <= 1), "lie in [0, 1]")
+        checks.probabilities("means", truth, 1)
     return ExactValue(*induction.moments(horizon, induction.checked_prior(prior), truth))
 
 

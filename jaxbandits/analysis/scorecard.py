@@ -15,13 +15,14 @@ import xarray as xr
 from ..core import checks
 from ..core.instance import Environment
 from ..core.policy import Policy
+from ..core.sweeps import cells_of
 from ..core.wrapper import as_policy
 from ..engine.options import Options
 from ..engine.sweep import Sweep, in_words
 from ..tasks.simulate import compile_ahead, simulate
 from . import statistics
 from .problems import ScorecardProblem, standard_problems
-from .selection import cells_of, span_of
+from .selection import span_of
 from .tables import Table
 from .tuning import Seeds, in_revisable_subfolder
 

@@ -1,14 +1,11 @@
 """Selects the runs that a table or a plot shows, by policy and by cell of the sweep."""
 
-import itertools
 import json
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ..core.sweeps import Label
 from .pulls import best_arm_rate, require_variable
 from .statistics import UNBOUNDED, Span
 
@@ -96,11 +93,6 @@ def cut_in_words(result: xr.Dataset) -> str:
     finished = _at_round(result["finished"], None)
     percent = np.ceil(100 * (finished == 0).sum().item() / max(finished.count().item(), 1))
     return f"the horizon cut {percent:.0f}% of runs short of their budget" if percent else ""
-
-
-def cells_of(axes: Mapping[str, Iterable[Label]]) -> list[dict[str, Label]]:
-    """List the labels of each cell of a grid, in the order in which a sweep has its cells."""
-    return [dict(zip(axes, labels, strict=True)) for labels in itertools.product(*axes.values())]
 
 
 def other_dims(values: xr.DataArray) -> list[str]:

@@ -13,12 +13,12 @@ import xarray as xr
 from ..core import checks
 from ..core.instance import Environment
 from ..core.policy import Policy
+from ..core.sweeps import cells_of
 from ..core.wrapper import as_policy
 from ..engine.options import in_subfolder
 from ..engine.sweep import Label, Sweep
 from ..storage.folder import Revisable, stored_policies
 from ..tasks.simulate import simulate
-from .selection import cells_of
 from .tables import summary
 
 Seeds = int | Sequence[int] | np.ndarray

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 Label = int | float | str | bool
@@ -14,6 +15,11 @@ class Sweep(NamedTuple):
 
     axes: dict[str, list[Label]]
     cells: list[Any]
+
+
+def cells_of(axes: Mapping[str, Iterable[Label]]) -> list[dict[str, Label]]:
+    """List the labels of each cell of a grid, in the order in which a sweep has its cells."""
+    return [dict(zip(axes, labels, strict=True)) for labels in itertools.product(*axes.values())]
 
 
 def over_sweeps(wrap: Wrapper) -> Wrapper:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core import checks
-from ..core.sweeps import Label, Sweep
+from ..core.sweeps import Label, Sweep, cells_of
 
 # The result has dimensions and variables of these names.
 _TAKEN = frozenset(
@@ -81,8 +81,8 @@ def sweep(make: Callable[..., Any], /, **axes: Any) -> Sweep:
     if twice := [name for name in given if given.count(name) > 1]:
         raise ValueError(f"{twice[0]} is zipped, and is given a second time")
     cells = []
-    for labels in itertools.product(*labelled.values()):
-        cell, arguments = dict(zip(labelled, labels, strict=True)), dict(fixed)
+    for cell in cells_of(labelled):
+        arguments = dict(fixed)
         for name, label in cell.items():
             arguments |= labelled[name][label]
         try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis import statistics
-from ..analysis.selection import cells_of
+from ..core.sweeps import cells_of
 from ..engine.sweep import Label, in_words
 from .evidence import Evidence
 from .panels import VARIANTS

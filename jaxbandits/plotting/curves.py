@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..analysis import statistics
-from ..analysis.selection import Selection, cells_of, other_dims, select, span_of, variable
+from ..analysis.selection import Selection, other_dims, select, span_of, variable
 from ..core import checks
+from ..core.sweeps import cells_of
 from . import legends, series, style
 from .plots import note_cut_runs, plot_scorecard
 from .traces import plot_scores
