@@ -97,7 +97,9 @@ REFUSED = {
     "needs the range of the rewards": simulation(E.gaussian([0, 1]), P.tsallis_inf()),
     "plays one arm a round": simulation(E.slate(BERNOULLI, 2), P.tsallis_inf()),
     "TsallisINF is not one": lambda: P.descend(P.tsallis_inf()),
-    "discounted needs a rule": lambda: P.discounted(P.tsallis_inf(), gamma=0.9),
+    "discounted needs a rule.*TsallisINF is not one": lambda: P.discounted(
+        P.tsallis_inf(), gamma=0.9
+    ),
 }
 
 
