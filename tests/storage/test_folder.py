@@ -189,10 +189,11 @@ def test_another_configuration_is_never_reused(tmp_path, refused, monkeypatch):
 
 @pytest.mark.parametrize("other_name", ["other", "mine"])
 def test_two_calls_that_start_at_once_both_resume(other_name, tmp_path, monkeypatch, batches):
-    def call(name, scale):
+    def call(name, scale, folder=tmp_path):
         chosen = {name: P.ucb1(scale=scale)}
-        return jb.simulate(BERNOULLI, chosen, horizon=20, seeds=2, folder=tmp_path)
+        return jb.simulate(BERNOULLI, chosen, horizon=20, seeds=2, folder=folder)
 
+    call("mine", 1, None)  # or the first file to be written would be one of the cache's
     fsync, results = os.fsync, {}
 
     def let_the_other_call_pass(descriptor):
